@@ -1,0 +1,135 @@
+"""What the kernel tells front ends and observers. `--json` prints these, one a line."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Literal
+
+from .models import Usage
+
+MAIN = "main"
+
+Status = Literal["queued", "running", "completed", "failed", "limit", "stopped"]
+
+
+@dataclass(frozen=True)
+class Event:
+    type: ClassVar[str]
+    #: The task that it is about: `main`, or a subagent's id.
+    task: str
+
+    def to_json(self) -> dict[str, Any]:
+        return {"type": self.type, **asdict(self)}
+
+
+@dataclass(frozen=True)
+class TaskChanged(Event):
+    """An agent was queued, began to run, or ended."""
+
+    type = "task"
+    parent: str | None
+    agent: str
+    name: str
+    background: bool
+    status: Status
+    reason: str
+    seconds: float
+    #: Its descendants' included.
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class TextStreamed(Event):
+    """A piece of a reply. `Replied` completes the pieces; `Retrying` withdraws them."""
+
+    type = "text"
+    text: str
+
+
+@dataclass(frozen=True)
+class Replied(Event):
+    """A model's whole reply. Its `calls` are about to run."""
+
+    type = "reply"
+    text: str
+    calls: int
+    usage: Usage
+    #: How much of the model's context is used, from 0 to 1, if its size is known.
+    context_used: float | None
+
+
+@dataclass(frozen=True)
+class Retrying(Event):
+    type = "retry"
+    reason: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class ToolStarted(Event):
+    """A call was permitted, and runs."""
+
+    type = "tool_started"
+    call: str
+    tool: str
+    arguments: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolEnded(Event):
+    """A call has its result. One that was invalid or refused ends without having started."""
+
+    type = "tool_ended"
+    call: str
+    tool: str
+    text: str
+    failed: bool
+
+
+@dataclass(frozen=True)
+class Progressed(Event):
+    """Slow work, such as a download, moved on. `label` identifies it, and it is over when `done` is `total`."""
+
+    type = "progress"
+    label: str
+    done: float
+    total: float | None
+
+
+@dataclass(frozen=True)
+class Notice(Event):
+    """A warning for the user."""
+
+    type = "notice"
+    text: str
+
+
+@dataclass(frozen=True)
+class TaskSummary:
+    """One subagent's own share of a request, without its descendants'."""
+
+    id: str
+    parent: str | None
+    agent: str
+    name: str
+    status: Status
+    reason: str
+    changed: Sequence[str]
+    refused: Sequence[str]
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class Result(Event):
+    """The end of a request, totalled over all agents. An interrupted one is `stopped`."""
+
+    type = "result"
+    status: Status
+    reason: str
+    text: str
+    thread: str
+    changed: Sequence[str]
+    refused: Sequence[str]
+    #: The `--allow` rules for what needed approval in this run, when nobody could be asked.
+    unapproved: Sequence[str]
+    usage: Usage
+    tasks: Sequence[TaskSummary]

@@ -1,0 +1,77 @@
+"""What a conversation is made of, in no provider's format."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Image:
+    media_type: str
+    base64: str
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A model's request to run a tool.
+
+    A provider passes on what the model wrote, however broken. In a conversation's history the id is
+    unique, the name is legal and `arguments` is a JSON object.
+    """
+
+    id: str
+    name: str
+    arguments: str
+    #: Provider's fields that must be sent back with this call, such as a signature. Plain JSON.
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Message:
+    """One turn. Messages hash by identity, so a provider can cache each one's wire form."""
+
+    role: Literal["user", "assistant", "tool"]
+    text: str = ""
+    images: tuple[Image, ...] = ()
+    #: For the assistant: the tools that it asks for.
+    calls: tuple[ToolCall, ...] = ()
+    #: For a tool's result: the call that it answers, and whether that failed.
+    call_id: str = ""
+    failed: bool = False
+    #: For the assistant: the reply reached the model's output limit.
+    cut: bool = False
+    #: Provider's fields that must be sent back with this message, such as reasoning. Plain JSON.
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """Material that goes with a request, to whichever agent takes it."""
+
+    name: str
+    text: str = ""
+    images: tuple[Image, ...] = ()
+    #: Names or patterns of tools to offer at once, without `find_tools`.
+    tools: tuple[str, ...] = ()
+
+
+def to_json(value: Any) -> Any:
+    """One of this module's values as plain JSON, without its empty fields."""
+    return {
+        name: [to_json(part) for part in item] if name in ("images", "calls") else item
+        for name, item in vars(value).items()
+        if item
+    }
+
+
+def message_from(data: Mapping[str, Any]) -> Message:
+    calls = tuple(ToolCall(**call) for call in data.get("calls", ()))
+    return Message(**{**data, "images": _images_from(data), "calls": calls})
+
+
+def attachment_from(data: Mapping[str, Any]) -> Attachment:
+    return Attachment(data["name"], data.get("text", ""), _images_from(data), tuple(data.get("tools", ())))
+
+
+def _images_from(data: Mapping[str, Any]) -> tuple[Image, ...]:
+    return tuple(Image(**image) for image in data.get("images", ()))

@@ -1,0 +1,121 @@
+"""Loads plugins and calls their hooks, so that a broken one costs only itself."""
+
+import inspect
+import io
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import Distribution, EntryPoint, entry_points
+from typing import Any, Literal
+
+import pluggy
+
+from . import hookspecs
+from .errors import CiriError, describe
+from .text import one_line
+
+_BUNDLE = "ciri-agent"
+
+
+@dataclass(frozen=True)
+class PluginInfo:
+    name: str
+    status: Literal["loaded", "disabled", "failed"]
+    package: str = ""
+    version: str = ""
+    error: str = ""
+
+
+class Plugins:
+    def __init__(self, disabled: Collection[str], extra: Mapping[str, object], warn: Callable[[str], None]) -> None:
+        self._warn = warn
+        self._manager = pluggy.PluginManager("ciri")
+        self._manager.add_hookspecs(hookspecs)
+
+        @cache
+        def package(distribution: Distribution | None) -> tuple[str, str]:
+            return (distribution.name, distribution.version) if distribution else ("", "")
+
+        found = {name: (plugin, ("", "")) for name, plugin in extra.items()}
+        for point in sorted(entry_points(group="ciri"), key=lambda p: (package(p.dist)[0] != _BUNDLE, p.name)):
+            found.setdefault(point.name, (point, package(point.dist)))
+
+        #: Every plugin that was found, in the order in which hooks are called.
+        self.installed: list[PluginInfo] = []
+        # pluggy calls the last registered first.
+        for name, (plugin, origin) in reversed(found.items()):
+            if name in disabled:
+                info = PluginInfo(name, "disabled", *origin)
+            elif error := self._register(name, plugin):
+                info = PluginInfo(name, "failed", *origin, error)
+                warn(f"The plugin {name} did not load: {error}")
+            else:
+                info = PluginInfo(name, "loaded", *origin)
+            self.installed.insert(0, info)
+
+    def collect(self, hook: str, **arguments: Any) -> list[Any]:
+        """The values of every implementation that works."""
+        return [value for _, values in self._call_each(hook, arguments) for value in values or ()]
+
+    def _call_each(self, hook: str, arguments: Mapping[str, Any]) -> Iterator[tuple[str, list[Any] | None]]:
+        """Each plugin's name with its values, or with None if it failed."""
+        for implementation in reversed(getattr(self._manager.hook, hook).get_hookimpls()):
+            name, values = implementation.plugin_name, None
+            try:
+                with self._quiet(name):
+                    result = implementation.function(*(arguments[a] for a in implementation.argnames))
+                    values = _values(result, hookspecs.RETURNS[hook])
+            except (Exception, SystemExit) as error:
+                self._warn(f"The plugin {name} failed in {hook}: {describe(error)}")
+            yield name, values
+
+    def _register(self, name: str, plugin: object) -> str:
+        """Returns what went wrong, if anything did."""
+        try:
+            with self._quiet(name):
+                plugin = plugin.load() if isinstance(plugin, EntryPoint) else plugin
+            self._check(plugin)
+            self._manager.register(plugin, name)
+        except (Exception, SystemExit) as error:
+            if self._manager.has_plugin(name):
+                self._manager.unregister(name=name)  # pluggy keeps the hooks that came before the bad one.
+            if isinstance(error, ModuleNotFoundError) and (error.name or "").startswith("ciri_"):
+                return f"it needs the package that provides {error.name}, which is not installed"
+            return describe(error)
+        return ""
+
+    def _check(self, plugin: object) -> None:
+        if (needed := getattr(plugin, "CIRI_API", 1)) > hookspecs.API_VERSION:
+            raise CiriError(f"it needs plugin API {needed}, and this ciri has {hookspecs.API_VERSION}")
+        for name in dir(plugin):
+            options = self._manager.parse_hookimpl_opts(plugin, name)
+            if options is None:
+                if name in hookspecs.RETURNS:
+                    raise CiriError(f"{name} lacks the @hookimpl decorator")
+            elif (options["specname"] or name) not in hookspecs.RETURNS and not options["optionalhook"]:
+                raise CiriError(f"{name} is not a hook. The hooks are {', '.join(hookspecs.RETURNS)}")
+            elif inspect.iscoroutinefunction(function := getattr(plugin, name)) or inspect.isasyncgenfunction(function):
+                raise CiriError(f"{name} is async. Hooks are synchronous, and return values that hold async functions")
+            elif options["wrapper"] or options["hookwrapper"]:
+                raise CiriError(f"{name} is a hook wrapper, which ciri does not call")
+
+    @contextmanager
+    def _quiet(self, name: str) -> Iterator[None]:
+        """Standard output carries the answer alone, so what a plugin prints becomes a warning."""
+        with redirect_stdout(io.StringIO()) as printed:
+            yield
+        if text := printed.getvalue().strip():
+            self._warn(f"The plugin {name} printed: {one_line(text, 200)}")
+
+
+def _values(result: Any, expected: Any) -> list[Any]:
+    if result is None:
+        return []
+    several = isinstance(result, Iterable) and not isinstance(result, str | Mapping)
+    values = list(result) if several else [result]
+    for value in values:
+        if not isinstance(value, expected):
+            names = " or ".join(kind.__name__ for kind in (expected if isinstance(expected, tuple) else [expected]))
+            raise CiriError(f"it returned {type(value).__name__}, not {names}")
+    return values

@@ -1,0 +1,43 @@
+"""Child processes that never outlive ciri."""
+
+import asyncio
+import os
+import signal
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+from typing import Any
+
+# A watcher joins the command's process group and reads from a pipe that only ciri can write to. However
+# ciri ends, even by SIGKILL, the pipe closes and the watcher kills the group.
+_WATCHED = '( (trap "" TERM; read _ </dev/fd/{fd}; kill -s KILL 0) >/dev/null 2>&1 & ); exec "$@"'
+
+
+@cache
+def _lifeline() -> int:
+    reading_end, _held_until_exit = os.pipe()
+    return reading_end
+
+
+@asynccontextmanager
+async def spawn(*command: str | os.PathLike[str], **options: Any) -> AsyncIterator[asyncio.subprocess.Process]:
+    """Runs a command in a process group of its own, which is killed when the block or ciri ends.
+
+    Options are those of `asyncio.create_subprocess_exec`. Standard input is empty unless given. Pass
+    `env=app.command_env()` to keep keys from it. A program that is not found exits with 127.
+    """
+    options.setdefault("stdin", asyncio.subprocess.DEVNULL)
+    options["pass_fds"] = (*options.get("pass_fds", ()), _lifeline())
+    script = _WATCHED.format(fd=_lifeline())
+    process = await asyncio.create_subprocess_exec(
+        "/bin/sh", "-c", script, "ciri", *command, start_new_session=True, **options
+    )
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        # `wait` also waits for the pipes, which may be full, or held by a daemon that left the group.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(process.wait(), 0.5)
+        process._transport.close()  # type: ignore[attr-defined]

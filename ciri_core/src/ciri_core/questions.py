@@ -1,0 +1,53 @@
+"""What ciri asks the user. A thread puts one question at a time to its `User`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+Choice = Literal["approve", "always", "always_in_project", "edit", "reject"]
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    #: If there are any, the answer is one of them.
+    choices: Sequence[str] = ()
+    #: The answer is typed hidden, and is kept from models and the journal.
+    secret: bool = False
+    #: Who asks: agents' names from the main agent's child down. Empty for the main agent and ciri itself.
+    asker: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Approval:
+    """A call that may run only with the user's consent."""
+
+    asker: Sequence[str]
+    task: str
+    tool: str
+    arguments: Mapping[str, Any]
+    #: A unified diff, a command or a plan. If empty, show the arguments.
+    preview: str
+    choices: Sequence[Choice]
+    #: The rules that "always" would add.
+    rules: Sequence[str]
+    #: Why the user's last edit was not taken, when this is asked again.
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Decision:
+    choice: Choice
+    #: For `edit`: the new arguments, as the JSON text that the user left.
+    arguments: str = ""
+    #: For `reject`: what to tell the agent.
+    reason: str = ""
+
+
+class User(Protocol):
+    """A front end's way to ask. Either call is cancelled if the agent that asks is stopped."""
+
+    async def answer(self, question: Question) -> str | None:
+        """The user's answer, or None if they decline to give one."""
+
+    async def decide(self, approval: Approval) -> Decision: ...

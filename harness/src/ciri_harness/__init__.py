@@ -1,0 +1,1 @@
+"""What users write: subagent files, skills, memory and drafts."""

@@ -1,0 +1,1 @@
+"""Toolkits: MCP servers as tools."""

@@ -1,0 +1,1 @@
+"""Ranks subagents for a request and hands off clear matches."""

@@ -1,0 +1,1 @@
+"""The subagent that designs and installs subagents."""

@@ -1,0 +1,1 @@
+"""The subagent that builds and installs MCP toolkits."""

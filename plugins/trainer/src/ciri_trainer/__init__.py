@@ -1,0 +1,1 @@
+"""`ciri sync`: studies a project and keeps its harness current."""

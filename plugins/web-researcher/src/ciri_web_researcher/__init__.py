@@ -1,0 +1,1 @@
+"""The subagent that researches on the live and logged-in web."""

@@ -1,0 +1,1 @@
+"""Web search, crawling and the user's own browser."""

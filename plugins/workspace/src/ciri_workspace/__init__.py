@@ -1,0 +1,1 @@
+"""File, search and command tools."""
