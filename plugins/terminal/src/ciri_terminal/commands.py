@@ -1,0 +1,116 @@
+"""The command lines of `ciri do`, `ciri resume` and the REPL. Their work is imported only when one runs."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from ciri_core import MODES, App, UsageError, read_json, schema_problem
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `ciri do`. The other commands take some of them."""
+
+    model: str | None = None
+    agent: str | None = None
+    mode: Any = None
+    yes: bool = False
+    allow: Sequence[str] = ()
+    latest: bool = False
+    thread: str | None = None
+    token_budget: int | None = None
+    max_cost: float | None = None
+    as_json: bool = False
+    schema: Path | None = None
+
+    def apply(self, app: App) -> None:
+        if self.yes and self.mode not in (None, "full"):
+            raise UsageError(f"--yes means --mode full, so it cannot go with --mode {self.mode}.")
+        if self.max_cost is not None and not math.isfinite(self.max_cost):
+            raise UsageError(f"--max-cost: {self.max_cost} is not an amount of US dollars.")
+        app.configure(model=self.model, mode="full" if self.yes else self.mode, allow=self.allow)
+
+    def thread_id(self, app: App) -> str | None:
+        """The thread to go on with, or None for a new one."""
+        if self.thread == "":
+            raise UsageError("The thread's id is empty.")
+        return app.threads.find(self.thread) if self.thread or self.latest else None
+
+    def read_schema(self) -> dict[str, Any] | None:
+        if self.schema is None:
+            return None
+        if not self.schema.is_file():
+            raise UsageError(f"--schema: {self.schema} is not a file.")
+        if problem := schema_problem(schema := read_json(self.schema)):
+            raise UsageError(f"{self.schema}: is not a JSON Schema: {problem}")
+        return schema
+
+
+_SESSION_OPTIONS = [
+    click.option("--model", metavar="M", help="The model: PROVIDER/MODEL, or `local` for the embedded one."),
+    click.option("--agent", metavar="NAME", help="Give the request straight to this subagent."),
+    click.option("--mode", type=click.Choice(MODES), help="What may be done without asking."),
+    click.option("--yes", "--all-allowed", "yes", is_flag=True, help="The same as --mode full."),
+    click.option("--allow", metavar="RULE", multiple=True, help="Allow this, as in 'execute(pytest:*)'. Repeatable."),
+    click.option("--continue", "latest", is_flag=True, help="Go on with this project's latest thread."),
+    click.option("--thread", metavar="ID", help="Go on with this thread."),
+    click.option(
+        "--token-budget", metavar="N", type=click.IntRange(min=1), help="Stop a request after this many tokens."
+    ),
+    click.option(
+        "--max-cost", metavar="USD", type=click.FloatRange(0, min_open=True), help="Stop a request at this cost."
+    ),
+]
+_OUTPUT_OPTIONS = [
+    click.option("--json", "as_json", is_flag=True, help="Print one event a line; the last is the result."),
+    click.option(
+        "--schema", metavar="FILE", type=click.Path(path_type=Path), help="Answer in JSON that fits this JSON Schema."
+    ),
+]
+
+
+def _with(*options: Callable[[F], F]) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+@click.command()
+@click.argument("prompt", nargs=-1, metavar="PROMPT")
+@_with(*_SESSION_OPTIONS, *_OUTPUT_OPTIONS)
+@click.pass_obj
+def do(app: App, prompt: str | Sequence[str], **options: Any) -> None:
+    """Run one request and print its answer.
+
+    Piped input is attached if it starts within 3 s. With a `-` argument ciri waits for it, and
+    `ciri do -` takes it as the prompt.
+
+    Exit codes: 0 completed, 1 failed, 2 wrong usage or settings, 3 a limit was hit, 4 an action needed
+    approval and nobody could be asked, 130 interrupted.
+    """
+    from .oneshot import OneShot
+
+    OneShot(app, Options(**options)).do([prompt] if isinstance(prompt, str) else prompt)
+
+
+@click.command()
+@click.argument("named", required=False, metavar="[THREAD]")
+@_with(*_SESSION_OPTIONS, *_OUTPUT_OPTIONS)
+@click.pass_obj
+def resume(app: App, named: str | None, thread: str | None, **options: Any) -> None:
+    """Finish an interrupted or limited request.
+
+    THREAD is this project's latest unless given. Permissions are this run's, not the old one's.
+    """
+    from .oneshot import OneShot
+
+    OneShot(app, Options(**options | {"latest": True}, thread=thread if named is None else named)).resume()

@@ -1,0 +1,5 @@
+"""The commands that manage ciri."""
+
+import click
+
+COMMANDS: list[click.Command] = []
