@@ -1,0 +1,56 @@
+"""What the tools share: how they name paths, and how much they may say."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from ciri_core import Context, ToolError
+
+# The kernel cuts longer results, as it does those with more characters than the model's context has tokens.
+_LONGEST_RESULT = 30_000
+_ROOM_FOR_NOTES = 500
+
+
+def room(context: Context) -> int:
+    """How many characters a result can hold, beside a note on how to go on."""
+    longest = min(_LONGEST_RESULT, context.model.context_tokens or _LONGEST_RESULT)
+    return max(longest - _ROOM_FOR_NOTES, longest // 2)
+
+
+def fitting(lines: Iterable[str], characters: int) -> list[str]:
+    """The first lines, as many as fit."""
+    kept = []
+    for line in lines:
+        if (characters := characters - len(line) - 1) < 0:
+            break
+        kept.append(line)
+    return kept
+
+
+def shown(context: Context, path: Path) -> str:
+    """A resolved path as the model should write it: from the current folder, if it is in the project."""
+    folders = context.app.folders
+    text = os.path.relpath(path, folders.cwd) if path.is_relative_to(folders.root) else path
+    return os.fsencode(text).decode(errors="replace")
+
+
+def existing(context: Context, text: str) -> Path:
+    """The file or folder that a model names, resolved. A pipe or a device is refused, as reading it may never end."""
+    path = context.path(text).resolve()
+    if not path.exists():
+        raise ToolError(f"{text} does not exist. Find the right path with glob or ls.")
+    if not (path.is_file() or path.is_dir()):
+        raise ToolError(f"{text} is not a regular file.")
+    if not os.access(path, os.R_OK):
+        raise ToolError(f"{text} cannot be read: permission denied.")
+    return path
+
+
+def existing_file(context: Context, text: str) -> Path:
+    if (path := existing(context, text)).is_dir():
+        raise ToolError(f"{text} is a folder. List it with ls.")
+    return path
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

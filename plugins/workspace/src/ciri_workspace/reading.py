@@ -1,0 +1,103 @@
+"""`read_file`: a page of a text file, some pages of a PDF, or a picture."""
+
+import asyncio
+import io
+import json
+import sys
+from pathlib import Path
+from typing import BinaryIO, TextIO
+
+from ciri_core import Action, Context, Image, ToolError, ToolResult, spawn, tool
+
+from .common import counted, existing_file, room
+
+_CHUNK = 1 << 20
+_LINES_A_PAGE = 2000
+_PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
+_SECONDS_TO_DECODE = 60
+
+
+def _reads(context: Context, file_path: str, **_: object) -> list[Action]:
+    return [Action("read", path=context.path(file_path))]
+
+
+@tool(effects={"read"}, actions=_reads)
+async def read_file(
+    context: Context, file_path: str, offset: int = 0, limit: int = 0, column: int = 0
+) -> str | ToolResult:
+    """Read a text file (with line numbers), PDF or image. offset is the first line or page, limit how many."""
+    if min(offset, limit, column) < 0:
+        raise ToolError("offset, limit and column cannot be negative.")
+    path, first = existing_file(context, file_path), max(offset, 1)
+    context.saw(path)
+    with path.open("rb") as file:
+        start = file.read(8192)
+        if start.startswith(b"%PDF-"):
+            return await _decoded(context, "pdf", path, first, limit, max(column, 1), room(context))
+        if path.suffix.lower() in _PICTURES:
+            return await _decoded(context, "picture", path)
+        if b"\0" in start:
+            return f"{file_path} is a binary file of {counted(path.stat().st_size, 'byte')}, not UTF-8 text."
+        if not start:
+            return f"{file_path} is empty."
+        await _seek_line(file, first)
+        with io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace", newline="\n") as text:
+            await _skip_characters(text, column - 1)
+            return _page(text, first, limit or _LINES_A_PAGE, max(column, 1), room(context))
+
+
+async def _seek_line(file: BinaryIO, number: int) -> None:
+    """Moves to the start of a line, holding only a chunk at a time however long the lines are."""
+    file.seek(0)
+    passed, unfinished = 0, False
+    while chunk := file.read(_CHUNK):
+        if passed + (ends := chunk.count(b"\n")) >= number - 1:
+            file.seek(-len(chunk.split(b"\n", number - 1 - passed)[-1]), io.SEEK_CUR)
+            if file.read(1):
+                file.seek(-1, io.SEEK_CUR)
+                return
+        passed, unfinished = passed + ends, not chunk.endswith(b"\n")
+        await asyncio.sleep(0)
+    raise ToolError(f"offset {number} is past the end: the file has {counted(passed + unfinished, 'line')}.")
+
+
+async def _skip_characters(text: TextIO, count: int) -> None:
+    while count > 0:
+        piece = text.readline(min(count, _CHUNK))
+        if not piece or piece.endswith("\n"):
+            raise ToolError("column is past the end of that line.")
+        count -= len(piece)
+        await asyncio.sleep(0)
+
+
+def _page(text: TextIO, first: int, limit: int, column: int, characters: int) -> str:
+    lines: list[str] = []
+    number = first
+    while line := text.readline(characters + 1):
+        if len(line) > characters and not lines:
+            rest = f"offset={number}, column={column + characters}"
+            return f"{number}\t{line[:characters]}\n[This line is longer. Go on with {rest}.]"
+        if len(line) > characters or len(lines) == limit:
+            return "\n".join([*lines, f"[More follows. Go on with offset={number}.]"])
+        lines.append(f"{number}\t" + line.removesuffix("\n").removesuffix("\r"))
+        characters, number = max(characters - len(lines[-1]) - 1, 0), number + 1
+    return "\n".join(lines)
+
+
+async def _decoded(context: Context, *arguments: object) -> ToolResult:
+    """Decodes in a child process, so that a damaged file can neither hang nor crash ciri."""
+    script, pipe = Path(__file__).with_name("media.py"), asyncio.subprocess.PIPE
+    command = (sys.executable, "-P", str(script), *map(str, arguments))
+    try:
+        async with (
+            asyncio.timeout(_SECONDS_TO_DECODE),
+            spawn(*command, stdout=pipe, stderr=pipe, env=context.app.command_env()) as process,
+        ):
+            output, errors = await process.communicate()
+    except TimeoutError:
+        raise ToolError(f"It could not be decoded within {_SECONDS_TO_DECODE} s.") from None
+    if process.returncode:
+        cause = errors.decode(errors="replace").strip().rpartition("\n")[2]
+        raise ToolError(f"It could not be read: {cause or 'the decoder crashed'}")
+    text, images = json.loads(output)
+    return ToolResult(text, tuple(Image(*image) for image in images))
