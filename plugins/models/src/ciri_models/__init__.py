@@ -1,64 +1,40 @@
 """Hosted and self-hosted models."""
 
-import json
+from collections.abc import Iterator
+from functools import partial
 
-from ciri_core import (
-    App,
-    Message,
-    Model,
-    ModelError,
-    Prompt,
-    Provider,
-    Reply,
-    Thread,
-    ToolCall,
-    Usage,
-    hookimpl,
-)
+from ciri_core import App, Check, Finding, Model, Provider, Thread, hookimpl
 
-
-def _model(thread: Thread, name: str) -> Model:
-    async def complete(prompt: Prompt) -> Reply:
-        import aiohttp
-
-        session = await thread.own("http", aiohttp.ClientSession)
-        messages = [{"role": "system", "content": prompt.system}]
-        for m in prompt.messages:
-            wire = {"role": m.role, "content": m.text or "(empty)"}
-            if m.calls:
-                wire["tool_calls"] = [
-                    {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
-                    for c in m.calls
-                ]
-            if m.call_id:
-                wire["tool_call_id"] = m.call_id
-            messages.append(wire)
-        body = {"model": name.partition("/")[2], "messages": messages}
-        if prompt.tools:
-            body["tools"] = [
-                {
-                    "type": "function",
-                    "function": {"name": t.name, "description": t.description, "parameters": t.schema},
-                }
-                for t in prompt.tools
-            ]
-        async with session.post(thread.app.env["OPENAI_BASE_URL"] + "/chat/completions", json=body) as response:
-            data = json.loads(await response.read())
-        if response.status != 200:
-            raise ModelError(data["error"]["message"], transient=response.status >= 500)
-        choice = data["choices"][0]
-        text = choice["message"]["content"] or ""
-        prompt.on_text(text)
-        calls = tuple(
-            ToolCall(c["id"], c["function"]["name"], c["function"]["arguments"])
-            for c in choice["message"].get("tool_calls", ())
-        )
-        usage = Usage(data["usage"]["prompt_tokens"], data["usage"]["completion_tokens"], None)
-        return Reply(Message("assistant", text, calls=calls, cut=choice["finish_reason"] == "length"), usage)
-
-    return Model(name, complete)
+from .catalog import prices
+from .services import services
 
 
 @hookimpl
-def ciri_providers(app: App) -> Provider:
-    return Provider("openai", _model, ("OPENAI_API_KEY",), "openai/gpt-5")
+def ciri_providers(app: App) -> Iterator[Provider]:
+    for service in services(app).values():
+        keys = service.keys + service.secrets
+        yield Provider(service.name, _open, keys, service.default_model, partial(prices, service.name))
+
+
+@hookimpl
+def ciri_checks() -> Iterator[Check]:
+    yield Check("model", _check_model)
+    yield Check("keys", _check_keys)
+
+
+def _open(thread: Thread, name: str) -> Model:
+    from .opening import open_model
+
+    return open_model(thread, name)
+
+
+async def _check_model(thread: Thread) -> Finding:
+    from .checks import check_model
+
+    return check_model(thread)
+
+
+async def _check_keys(thread: Thread) -> Finding:
+    from .checks import check_keys
+
+    return check_keys(thread)

@@ -1,0 +1,130 @@
+"""Prices and limits, from the tables that litellm bundles. litellm itself is not imported."""
+
+import json
+import mmap
+import re
+from collections.abc import Mapping
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from ciri_core import Price, Usage
+
+Facts = Mapping[str, Any]
+
+_MODELS = "model_prices_and_context_window_backup.json"
+_PROVIDERS = "provider_endpoints_support_backup.json"
+_LONGEST_ENTRY = 32_000
+
+
+def facts_about(provider: str, model: str) -> Facts:
+    """A model's entry, which is empty if there is none."""
+    if provider.startswith("ollama"):
+        return {}  # Its context size is chosen by whoever runs it, and it may be a paid cloud.
+    if facts := _model(f"{provider}/{model}"):
+        return facts
+    if provider == "openrouter" and ":" not in model:
+        # Few of its models are listed, but it charges their makers' prices.
+        maker, _, model = model.partition("/")
+        maker = {"google": "gemini", "x-ai": "xai"}.get(maker, maker)
+        return facts_about(maker, model.replace(".", "-") if maker == "anthropic" else model)
+    facts = _model(model)
+    return facts if _serves(provider, facts) else {}
+
+
+def is_provider(name: str) -> bool:
+    return bool(_entry(_PROVIDERS, name).get("endpoints", {}).get("chat_completions"))
+
+
+def price_of(facts: Facts) -> Price | None:
+    rates = _rates(facts, 0)
+    if "input_cost_per_token" in rates and "output_cost_per_token" in rates:
+        return Price(rates["input_cost_per_token"], rates["output_cost_per_token"])
+    return None
+
+
+def prices(provider: str) -> dict[str, Price]:
+    """Those of a provider's chat models that can call tools."""
+    return {
+        f"{provider}/{name.removeprefix(f'{provider}/')}": price
+        for name, facts in _all_models().items()
+        if _serves(provider, facts)
+        and facts.get("mode") in ("chat", "responses")
+        and facts.get("supports_function_calling")
+        and (price := price_of(facts))
+    }
+
+
+def usage_from(reported: Mapping[str, Any], facts: Facts) -> Usage | None:
+    """What a chat-completions `usage` object comes to. Some servers send one of zeros, which says nothing."""
+    if not (read := reported.get("prompt_tokens")):
+        return None
+    # xAI and Gemini count reasoning in the total alone.
+    written = max(reported.get("completion_tokens") or 0, (reported.get("total_tokens") or 0) - read)
+    if isinstance(cost := reported.get("cost"), int | float):
+        # With the user's own key behind OpenRouter, `cost` is only its fee.
+        upstream = reported.get("is_byok") and (reported.get("cost_details") or {}).get("upstream_inference_cost")
+        return Usage(read, written, cost + (upstream or 0))
+    if not (price := price_of(rates := _rates(facts, read))):
+        return Usage(read, written, None)
+
+    details = reported.get("prompt_tokens_details") or {}
+    recalled = details.get("cached_tokens") or reported.get("prompt_cache_hit_tokens") or 0
+    stored = details.get("cache_write_tokens") or reported.get("cache_creation_input_tokens") or 0
+    cost = (
+        max(read - recalled - stored, 0) * price.input
+        + recalled * rates.get("cache_read_input_token_cost", price.input)
+        + stored * (rates.get("cache_creation_input_token_cost") or price.input)
+        + written * price.output
+    )
+    return Usage(read, written, cost)
+
+
+def _rates(facts: Facts, input_tokens: int) -> dict[str, Any]:
+    """A long prompt raises the rates of the whole call. The table has two ways to say so."""
+    rates = {name: value for name, value in facts.items() if "cost" in name and "_above_" not in name}
+    for tier in facts.get("tiered_pricing", ()):
+        if input_tokens >= tier.get("range", [0])[0]:
+            rates |= tier
+    steps = (re.fullmatch(r"(.*)_above_(\d+)k_tokens", name) for name in facts if name.endswith("k_tokens"))
+    for step in sorted(filter(None, steps), key=lambda step: int(step[2])):
+        if input_tokens > int(step[2]) * 1000:
+            rates[step[1]] = facts[step[0]]
+    return rates
+
+
+def _serves(provider: str, facts: Facts) -> bool:
+    listed = facts.get("litellm_provider", "").partition("-")[0]
+    return listed in (provider, f"{provider}_converse", f"{provider}_chat")
+
+
+def _model(key: str) -> Facts:
+    facts = _entry(_MODELS, key)
+    return _entry(_MODELS, facts["alias_of"]) if "alias_of" in facts else facts
+
+
+@cache
+def _entry(table: str, key: str) -> Facts:
+    """Parses one entry alone: the whole table of models would take a quarter of a one-shot's time."""
+    label = f"{json.dumps(key)}: {{".encode()
+    with _path(table).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        # Unlike `mmap.find`, a pattern skips quickly to its first character.
+        if not (found := re.search(re.escape(label), content)):
+            return {}
+        text = content[found.end() - 1 : found.end() + _LONGEST_ENTRY].decode(errors="ignore")
+    entry: Facts = json.JSONDecoder().raw_decode(text)[0]
+    return entry
+
+
+@cache
+def _all_models() -> Mapping[str, Facts]:
+    models: Mapping[str, Facts] = json.loads(_path(_MODELS).read_bytes())
+    return models
+
+
+def _path(table: str) -> Path:
+    spec = find_spec("litellm")
+    if not spec or not spec.origin:
+        raise ModuleNotFoundError("litellm is not installed")
+    return Path(spec.origin).with_name(table)

@@ -1,0 +1,108 @@
+"""What a provider's complaint means: try again, compact, or tell the user what to mend."""
+
+import json
+import math
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from ciri_core import ContextFull, ModelError, one_line
+
+from .target import IDLE_VARIABLE, Target
+
+_LONGEST_MESSAGE = 600
+
+_NO_CREDIT = (
+    r"insufficient.(quota|balance|credits)|credit balance|billing.hard.limit|spend(ing)?.limit|QuotaFailure.*PerDay"
+)
+_TOO_LONG = (
+    r"context.(length|window|size)|(prompt|input) is too long|maximum (prompt|model) length|request.too.large"
+    r"|input token count.*exceeds|reduce the length|exceeded model token limit"
+)
+_BAD_KEY = r"API.key.(not valid|invalid|expired)|(invalid|incorrect).(x-)?api.key|authentication_error"
+_FILTERED = r"content.(filter|policy|management)"
+_BUSY = r"rate.?limit|too many requests|resource.exhausted|throttl"
+
+
+def failure(target: Target, status: int | None, body: object, headers: Mapping[str, str] = {}) -> ModelError:
+    """`status` is None for an error inside a stream that began well."""
+    error = _innermost(body)
+    whole = body if isinstance(body, str) else json.dumps(body)
+    said = one_line(str(error.get("message") or error.get("detail") or whole), _LONGEST_MESSAGE)
+    if target.key:
+        said = said.replace(target.key, "[secret]") if len(target.key) >= 8 else said
+    if status is None and re.fullmatch(r"[45]\d\d", str(error.get("code"))):
+        status = int(error["code"])
+    text = f"{target.name}: {f'HTTP {status}: ' if status else ''}{said}".rstrip(": ")
+
+    def mentions(pattern: str) -> bool:
+        return bool(re.search(pattern, whole, re.IGNORECASE | re.DOTALL))
+
+    if status and 300 <= status < 400:
+        where = headers.get("location", "another address")
+        return ModelError(f"{target.name}: the server redirects to {where}. A key is sent only to the address you set.")
+    if status == 401 or mentions(_BAD_KEY):
+        return ModelError(f"{text} ({_key_remedy(target)})")
+    if status == 402 or mentions(_NO_CREDIT):
+        return ModelError(f"{text} (the account's quota or credit is used up)")
+    if status == 413 or mentions(_TOO_LONG):
+        return ContextFull(text)
+    if status == 429 or (status is None and mentions(_BUSY)):
+        return ModelError(text, rate_limited=True, wait=_wait(headers, whole))
+    if mentions(_FILTERED):
+        return ModelError(f"{text} (the provider's content filter refused the request)")
+    if status == 403:
+        return ModelError(f"{text} ({_key_remedy(target)})")
+    if status == 404:
+        return ModelError(f"{text} (check the model's name and the server's address)")
+    if status is None:
+        return ModelError(text, transient=not mentions("invalid_request") or mentions("tool_use_failed"))
+    # Groq answers 400 when its model writes a broken call.
+    transient = status >= 500 or status in (408, 409, 425) or mentions("tool_use_failed")
+    return ModelError(text, transient=transient, wait=_wait(headers, whole))
+
+
+def silence(target: Target) -> ModelError:
+    text = f"{target.name}: nothing came for {target.idle_seconds:g} s (the limit is {IDLE_VARIABLE})"
+    return ModelError(text, transient=True)
+
+
+def _key_remedy(target: Target) -> str:
+    if not target.key_variable:
+        return f"check the credentials for {target.provider}; an endpoint in `providers` names its key in `api_key_env`"
+    return f"check the key in {target.key_variable}" if target.key else f"set {target.key_variable}"
+
+
+def _innermost(body: object) -> Mapping[str, Any]:
+    """The object that holds the message. OpenRouter wraps its upstream's, and Google puts its own in a list."""
+    match body:
+        case str() | bytes():
+            with suppress(ValueError, RecursionError):
+                if isinstance(parsed := json.loads(body), dict | list):
+                    return _innermost(parsed)
+            return {"message": body}
+        case {"metadata": {"raw": str(raw)}}:
+            return {**body, **_innermost(raw), "code": body.get("code")}
+        case {"error": inner} if inner and not isinstance(body.get("message"), str):
+            return _innermost(inner)
+        case [first, *_]:
+            return _innermost(first)
+    return body if isinstance(body, Mapping) else {}
+
+
+def _wait(headers: Mapping[str, str], body: str) -> float | None:
+    """`Retry-After` is in seconds or a date. OpenAI adds milliseconds, and Google says it in the body."""
+    from email.utils import mktime_tz, parsedate_tz
+
+    in_body = re.search(r'"retryDelay":\s*"([\d.]+)s"', body)
+    after = headers.get("retry-after", "")
+    for text, scale in ((headers.get("retry-after-ms"), 1000), (after, 1), (in_body and in_body[1], 1)):
+        with suppress(ValueError):
+            if text and math.isfinite(seconds := float(text) / scale):
+                return max(seconds, 0)
+    with suppress(ValueError, OverflowError):
+        if date := parsedate_tz(after):
+            return max(mktime_tz(date) - time.time(), 0)
+    return None
