@@ -45,6 +45,7 @@ class _Loaded:
     settings: Settings
     trust: Trust
     env: Mapping[str, str]
+    own_models: set[str]
 
 
 class App:
@@ -152,6 +153,11 @@ class App:
         keyed = (p for p in self.providers.values() if any(self.env.get(name) for name in p.key_variables))
         return self.settings.model or next((p.default_model for p in keyed if p.default_model), None)
 
+    @property
+    def own_models(self) -> set[str]:
+        """The models that the user named, by flag, variable or core setting, as against those a project did."""
+        return self._loaded.own_models
+
     def roster(self) -> Roster:
         """The subagents, read afresh."""
         return Roster(self.plugins.collect("ciri_subagents", app=self))
@@ -197,4 +203,5 @@ class App:
         values = merge(core, project if trust.covers("settings.json") else safe)
         if "CIRI_MODEL" in env:
             values["model"] = env["CIRI_MODEL"]
-        return _Loaded(Settings.model_validate(values | self._flags), trust, env)
+        named = (self._flags.get("model"), env.get("CIRI_MODEL"), core.get("model"), *core.get("models", {}).values())
+        return _Loaded(Settings.model_validate(values | self._flags), trust, env, set(filter(None, named)))

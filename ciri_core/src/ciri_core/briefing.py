@@ -49,7 +49,7 @@ def _open(task: Task, notes: Sequence[str]) -> None:
         parts.append(f"Your final answer must be JSON alone, valid against this schema:\n{json.dumps(task.schema)}")
 
     images = tuple(image for attachment in attachments for image in attachment.images)
-    with task.thread._transaction():
+    with task.log.transaction():
         task.say(Message("user", "\n\n".join([*parts, *notes]), images), opens=True)
         if tools := [name for attachment in attachments for name in attachment.tools]:
             task.record("offer", tools=tools)

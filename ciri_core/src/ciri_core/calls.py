@@ -57,8 +57,8 @@ async def run_calls(task: Task, calls: Sequence[ToolCall]) -> list[Message]:
 def abandon_calls(task: Task) -> None:
     """Answers the calls of earlier work that will not be resumed, since providers reject unanswered ones."""
     for call in task.conversation.unanswered:
-        if child := task.thread._ledger.assigned.get((task.id, call.id)):
-            result = ToolResult(str(task.thread._receipt(child)))
+        if child := task.log.ledger.assigned.get((task.id, call.id)):
+            result = ToolResult(str(task.tree.receipt(child)))
         else:
             started = call.id in task.conversation.started
             result = ToolResult(_PARTIAL if started else "This call was interrupted before it ran.", failed=True)
@@ -71,6 +71,10 @@ async def _answer(task: Task, call: ToolCall) -> Message:
         result = await _run(context, call)
     except (Exception, SystemExit) as error:
         result = ToolResult(describe(error), failed=True)
+    except asyncio.CancelledError:
+        if (current := asyncio.current_task()) and current.cancelling():
+            raise
+        result = ToolResult("The tool was cancelled from within.", failed=True)
     task.seat.call_ended()
     return _record_result(context, call, result)
 
@@ -90,7 +94,7 @@ async def _run(context: Context, call: ToolCall) -> ToolResult:
 
     permitted = await permit(Call(context, given))
     commands = [action for action in permitted.actions if action.effect == "execute" and not action.implied]
-    with task.thread._transaction():
+    with task.log.transaction():
         task.record("started", call=call.id)
         if text := "; ".join(action.target for action in commands if action.target):
             task.record(
@@ -112,9 +116,9 @@ async def _run(context: Context, call: ToolCall) -> ToolResult:
 
 def _record_result(context: Context, call: ToolCall, result: ToolResult) -> Message:
     task = context._task
-    text = task.thread._fit(result.text or "(no output)", task.model.context_tokens)
+    text = task.log.fit(result.text or "(no output)", task.model.context_tokens)
     message = Message("tool", f"Error: {text}" if result.failed else text, result.images, (), call.id, result.failed)
-    with task.thread._transaction():
+    with task.log.transaction():
         task.say(message)
         if context._delivers:
             task.record("read", keys=context._delivers)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,15 @@ from .tools import Tool, Toolset
 if TYPE_CHECKING:
     from .thread import Thread
 
-LEGAL_TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+@dataclass(frozen=True)
+class Grant:
+    """What a subagent's `tools` come to. A toolset that it may use is given as `NAME__*`."""
+
+    tools: Sequence[str]
+    unknown: Sequence[str]
 
 
 class Catalog:
@@ -37,6 +46,12 @@ class Catalog:
     @cached_property
     def roster(self) -> Roster:
         return self._thread.app.roster()
+
+    def grant(self, agent: Subagent) -> Grant:
+        scope = Scope(agent)
+        names = [name for name, tool in self.tools.items() if scope.includes(tool)]
+        patterns = [f"{name}__*" for name in self.toolsets if scope.reaches(name)]
+        return Grant(names + patterns, scope.unknown(self.tools.values(), self.toolsets))
 
     async def toolbox(self, agent: Subagent, *, delegates: bool) -> Toolbox:
         scope = Scope(agent)
@@ -62,7 +77,7 @@ class Catalog:
     def _usable(self, tool: Tool) -> bool:
         """One tool that a provider would reject must not fail every call."""
         try:
-            if not LEGAL_TOOL_NAME.fullmatch(tool.name):
+            if not _LEGAL_NAME.fullmatch(tool.name):
                 raise ValueError("a name has up to 64 letters, digits, hyphens and underscores")
             if tool.schema.get("type") != "object":
                 raise ValueError('its parameters must be a schema with "type": "object"')

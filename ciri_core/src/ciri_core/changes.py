@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .errors import ToolError
-from .folders import staged, write_atomically
+from .events import MAIN
+from .folders import Folders, staged, write_atomically
 from .ledger import RequestRecord
 from .trust import source_files
 
 if TYPE_CHECKING:
+    from .logbook import Logbook
     from .task import Task
 
 
@@ -51,9 +53,8 @@ def write(task: Task, path: Path, data: bytes | None, mode: int | None) -> None:
     if before == data and mode is None:
         return
 
-    # Earlier contents are kept beside the journal, since they may hold keys.
     if before is not None:
-        write_atomically(task.thread._backups / _digest(before), before, 0o600)
+        write_atomically(task.log.backups / _digest(before), before, 0o600)
     made = [folders.show(folder) for folder in path.parents if not folder.exists()]
     old_mode = path.stat().st_mode & 0o7777 if version else None
     try:
@@ -65,7 +66,21 @@ def write(task: Task, path: Path, data: bytes | None, mode: int | None) -> None:
     note_read(task, path)
 
 
-def undo(request: RequestRecord, root: Path, backups: Path) -> Undone:
+def undo_latest(log: Logbook, folders: Folders) -> Undone | None:
+    requests = log.ledger.requests
+    if (number := max((n for n, request in enumerate(requests) if request.undoable), default=None)) is None:
+        return None
+    undone = _undo(requests[number], folders, log.backups)
+    with log.transaction():
+        log.record(MAIN, "undo", request=number)
+        if undone.restored:
+            text = f"The user undid the changes that were made to: {', '.join(undone.restored)}"
+            log.record(MAIN, "mail", key=f"undo{number}", text=text)
+    return undone
+
+
+def _undo(request: RequestRecord, folders: Folders, backups: Path) -> Undone:
+    root = folders.root
     by_file: dict[str, list[Mapping[str, Any]]] = {}
     for entry in request._files:
         by_file.setdefault(entry.data["path"], []).append(entry.data)
@@ -75,7 +90,7 @@ def undo(request: RequestRecord, root: Path, backups: Path) -> Undone:
         for file in (source_files(root) if commands else ())
         if commands[0].at - 0.02 <= file.stat().st_mtime <= request.ended  # File times lag by up to a tick.
         and (name := str(file.relative_to(root))) not in by_file
-        and not file.is_relative_to(backups.parent.parent)
+        and not file.is_relative_to(folders.core)
     ]
 
     restored, left = [], []

@@ -49,7 +49,7 @@ async def compact(task: Task, window: int, *, keep_latest: bool = True) -> None:
     summary = await _summarise(task, older, room=max(window * 2, 2000))
 
     parts = [f"Earlier work was summarised to save room.\n\n<summary>\n{summary}\n</summary>"]
-    parts.append(f"It is kept in full in {task.thread._save(_transcript(older))}.")
+    parts.append(f"It is kept in full in {task.log.save(_transcript(older))}.")
     if running := [child.id for child in task.state.children if child.unfinished]:
         parts.append(f"Still running in the background: {', '.join(running)}.")
     if keep_latest and (opening := conversation.opening) and opening not in messages[len(older) :]:
@@ -66,7 +66,7 @@ async def _reply(task: Task) -> None:
 
     message, usage = await complete(task, task.system_prompt, conversation.messages, task.shown_tools, on_text)
     message = replace(message, calls=mend(message.calls, conversation.call_ids))
-    with thread._transaction():
+    with task.log.transaction():
         task.say(message, context=usage.tokens)
         charge(task, usage, step=True)
     used = min(usage.tokens / window, 1) if window else None

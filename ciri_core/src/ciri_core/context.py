@@ -54,6 +54,11 @@ class Context:
         return self._task.model
 
     @property
+    def schema(self) -> Mapping[str, Any] | None:
+        """The JSON Schema that its answer must fit, if there is one."""
+        return self._task.schema
+
+    @property
     def tools(self) -> Sequence[Tool]:
         """The tools in its scope."""
         return list(self._task.toolbox.in_scope.values())
@@ -128,7 +133,7 @@ class Context:
 
         `check_background` shows `peek()`, and what `work` returned once it has.
         """
-        return self.thread._jobs.start(self._task, title, work, peek)
+        return self._task.tree.jobs.start(self._task, title, work, peek)
 
     async def delegate(
         self,

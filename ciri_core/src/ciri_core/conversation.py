@@ -6,7 +6,7 @@ from typing import Any
 from .journal import Entry
 from .messages import Message, ToolCall, message_from
 
-KINDS = ("assign", "message", "started", "compact", "saw", "offer", "memo")
+KINDS = ("assign", "amend", "message", "started", "compact", "saw", "offer", "memo")
 
 
 class Conversation:
@@ -42,6 +42,8 @@ class Conversation:
             case "assign":
                 self.brief, self.opening = data, None
                 self.attachments.update((item["name"], item) for item in data.get("attachments", ()))
+            case "amend":
+                self.brief = {**self.brief, **data}
             case "message":
                 message = message_from(data["message"])
                 self._add(message)

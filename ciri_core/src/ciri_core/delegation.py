@@ -44,11 +44,11 @@ async def task(
 async def check_background(context: Context, task_id: str = "", wait_seconds: Annotated[float, Field(ge=0)] = 0) -> str:
     """Get the status and result of a task, or the output of a background command, waiting up to
     wait_seconds for it to end. Without task_id, list them all."""
-    caller, jobs = context._task, context.thread._jobs
+    caller, jobs = context._task, context._task.tree.jobs
     if not task_id:
         return _overview(context)
     job = jobs.find(task_id, caller)
-    running = job.runner if job else context.thread._runner_of(_descendant(context, task_id))
+    running = job.runner if job else context._task.tree.runner_of(_descendant(context, task_id))
     if running and wait_seconds:
         async with caller.seat.waiting():
             await asyncio.wait([running], timeout=min(wait_seconds, _LONGEST_WAIT))
@@ -59,13 +59,15 @@ async def check_background(context: Context, task_id: str = "", wait_seconds: An
 async def message_task(context: Context, task_id: str, message: Annotated[str, Field(min_length=1)]) -> str:
     """Steer a running task, or continue a finished one, which remembers its work, and get its new result."""
     caller, target = context._task, _descendant(context, task_id)
-    continued = (caller.id, context._call_id) in context.thread._ledger.assigned
-    if not continued and context.thread._accepts_mail(target):
-        context.thread._post(target, f"Message from the agent that gave you this work:\n{message}")
+    continued = (caller.id, context._call_id) in context._task.log.ledger.assigned
+    if not continued and context._task.tree.accepts_mail(target):
+        context._task.tree.post(
+            target, f"Message from the agent that gave you this work:\n{message}", key=context._call_id
+        )
         return f"task_id: {target.id}\nstatus: {target.status}\n\nIt reads the message before its next step."
     if target.parent is not caller.state:
         raise ToolError(f"{task_id} has ended, and only the agent that started it can continue it.")
-    if not continued and (ending := context.thread._runner_of(target)):
+    if not continued and (ending := context._task.tree.runner_of(target)):
         await asyncio.wait([ending])
     return str(await caller.wait_for(caller.assign(context._call_id, target.agent, message, again=target)))
 
@@ -73,11 +75,11 @@ async def message_task(context: Context, task_id: str, message: Annotated[str, F
 @tool(effects=(), family="delegation")
 async def stop_task(context: Context, task_id: str) -> str:
     """Stop a task with its descendants, or a background command, and get what it had."""
-    if job := context.thread._jobs.find(task_id, context._task):
+    if job := context._task.tree.jobs.find(task_id, context._task):
         await job.stop()
         return str(job)
     target = _descendant(context, task_id)
-    await context.thread._stop(target, f"stopped by {context.agent.name}")
+    await context._task.tree.stop(target, f"stopped by {context.agent.name}")
     return _collect(context, target)
 
 
@@ -85,7 +87,7 @@ DELEGATION_TOOLS = (task, check_background, message_task, stop_task)
 
 
 def _descendant(context: Context, task_id: str) -> TaskRecord:
-    target = context.thread._ledger.tasks.get(task_id)
+    target = context._task.log.ledger.tasks.get(task_id)
     if not target or not target.parent or context._task.state not in target.parent.lineage():
         raise ToolError(f"You have no task or running command {task_id!r}.\n{_overview(context)}")
     return target
@@ -96,10 +98,10 @@ def _collect(context: Context, target: TaskRecord) -> str:
     if not target.unfinished:
         inbox = context._task.state._inbox
         context._delivers = [key for key, mail in inbox.items() if mail.get("sender") == target.id][-1:]
-    return str(context.thread._receipt(target))
+    return str(context._task.tree.receipt(target))
 
 
 def _overview(context: Context) -> str:
     lines = [f"{child.id} ({child.agent}: {child.name}) {child.status}" for child in context._task.state.children]
-    lines += [f"{job.id} ({job.title}) {job.status}" for job in context.thread._jobs.visible_to(context._task)]
+    lines += [f"{job.id} ({job.title}) {job.status}" for job in context._task.tree.jobs.visible_to(context._task)]
     return "\n".join(lines[-100:]) or "There are no tasks or background commands."

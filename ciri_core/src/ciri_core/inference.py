@@ -54,6 +54,8 @@ async def complete(
     while True:
         while (wait := calm_until.get(provider, 0) - time.monotonic()) > 0:
             await asyncio.sleep(wait * random.uniform(1, 1.2))
+        if task.outcome:  # It was stopped, but a tool swallowed the cancellation.
+            raise asyncio.CancelledError
         check_budgets(task)
         try:
             reply = await task.model.complete(prompt)

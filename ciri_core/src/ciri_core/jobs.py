@@ -49,7 +49,7 @@ class Jobs:
         self.all: dict[str, Job] = {}
 
     def start(self, owner: Task, title: str, work: Coroutine[Any, Any, str], peek: Callable[[], str]) -> str:
-        name = f"c{owner.thread._ledger.jobs + 1}"
+        name = f"c{owner.log.ledger.jobs + 1}"
         owner.record("job", id=name)
         self.all[name] = Job(name, one_line(title, 100), owner.state, peek, owner.thread._resources.start(work))
         return name

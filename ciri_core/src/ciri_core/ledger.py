@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .events import MAIN, Status
+from .events import MAIN, Status, TaskSummary
 from .journal import Entry
 from .models import Usage
 from .text import one_line
@@ -169,12 +169,13 @@ class Ledger:
 
         match entry.kind:
             case "assign" | "renew":
+                self._cut_off(record)
                 record.status, record.reason, record.interrupted = "queued", "", False
                 record._tally, record._steps = Tally(), 0
                 if entry.kind == "assign":
                     self._assign(record, entry)
             case "running":
-                record._stop_clock(self.requests[-1].ended)  # After a crash, it ran until the last sign of life.
+                self._cut_off(record)
                 record.status, record.reason, record.interrupted = "running", "", False
                 record._since = entry.at
                 self.shares.setdefault(record.id, Tally())
@@ -200,15 +201,28 @@ class Ledger:
             request = self.requests[-1]
             request.ended, request.status, request.reason = entry.at, self.main.status, self.main.reason
 
+    def summaries(self) -> list[TaskSummary]:
+        """The subagents that worked on the current request."""
+        shares = ((self.tasks[name], share) for name, share in self.shares.items())
+        return [
+            TaskSummary(
+                t.id, t.parent.id, t.agent, t.name, t.status, t.reason, [*own.changed], [*own.refused], own.usage
+            )
+            for t, own in shares
+            if t.parent
+        ]
+
     def mark_interrupted(self) -> None:
         """For a thread that no process holds: whatever seems to run was cut off by a crash."""
         for record in self.tasks.values():
-            if record.status in ("queued", "running"):
-                record._stop_clock(self.requests[-1].ended)
-                record.status, record.reason, record.interrupted = "stopped", "interrupted", True
-        for request in self.requests:
-            if request.status in ("queued", "running"):
-                request.status, request.reason = "stopped", "interrupted"
+            self._cut_off(record)
+
+    def _cut_off(self, record: TaskRecord) -> None:
+        if record.status in ("queued", "running"):
+            request = self.requests[-1]
+            record._stop_clock(request.ended)  # It ran until the thread's last sign of life.
+            record.status, record.reason, record.interrupted = "stopped", "interrupted", True
+            request.status, request.reason = self.main.status, self.main.reason
 
     def _assign(self, record: TaskRecord, entry: Entry) -> None:
         data = entry.data

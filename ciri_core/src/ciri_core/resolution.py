@@ -37,7 +37,9 @@ def open_model(thread: Thread, name: str | None) -> Model:
             "No model is set. Use `--model local` for the embedded model, which needs no key, or set a "
             f"provider's key, such as {' or '.join(keys[:3]) or 'OPENAI_API_KEY'}."
         )
-    name = re.sub(r"^([\w.-]+):", r"\1/", app.settings.models.get(name, name))
+    name = re.sub(r"^([\w.-]+):(?!//)", r"\1/", app.settings.models.get(name, name))
+    if "://" in name:  # Some libraries would send the key there, and any project can name a model.
+        raise UsageError(f"A model's name cannot hold an address: {name}. Put the address in the `providers` setting.")
     prefix = name.partition("/")[0]
     if not (provider := app.providers.get(prefix) or (prefix != "local" and app.providers.get("*"))):
         raise UsageError(f"No plugin provides the model {name}.")

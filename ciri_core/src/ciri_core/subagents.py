@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .rules import Rule
+
 if TYPE_CHECKING:
     from .context import Context
 
@@ -53,6 +55,13 @@ class Subagent:
     #: `built-in`, `plugin`, `core`, `project` or another tool's name, in order of precedence.
     source: str = "plugin"
     path: Path | None = None
+
+    def __post_init__(self) -> None:
+        for rules in (self.tools or (), self.without_tools, self.interrupt_on):
+            if isinstance(rules, str):
+                raise TypeError(f"the subagent {self.name} must give its tools as a list, not as {rules!r}")
+            for rule in rules:
+                Rule.parse(rule)
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,38 +14,26 @@ from .calls import abandon_calls
 from .context import Context
 from .conversation import Conversation
 from .errors import LimitReached, ToolError, describe
-from .events import Status
 from .ledger import Receipt, TaskRecord
 from .loop import converse
 from .messages import Message, to_json
 from .models import Model
 from .permissions import Policy
+from .resolution import model_name_for
 from .scheduler import Seat
 from .subagents import Subagent
 from .text import excerpt, one_line
 from .toolbox import Toolbox
 from .tools import Tool
+from .tree import INTERRUPTED, Outcome
 
 if TYPE_CHECKING:
     from .catalog import Catalog
     from .thread import Thread
 
 
-@dataclass(frozen=True)
-class Outcome:
-    status: Status
-    reason: str = ""
-    text: str = ""
-    #: `ciri resume` goes on with it, so its parent is not told that it ended.
-    interrupted: bool = False
-
-
-INTERRUPTED = Outcome("stopped", "interrupted", interrupted=True)
-
-
 class Task:
     # These are set when it starts to run.
-    policy: Policy
     toolbox: Toolbox
     system_prompt: str
 
@@ -53,9 +41,9 @@ class Task:
         self, thread: Thread, state: TaskRecord, agent: Subagent, parent: Task | None, catalog: Catalog
     ) -> None:
         self.thread, self.state, self.agent, self.parent, self.catalog = thread, state, agent, parent, catalog
-        self.id = state.id
-        self.conversation = Conversation(thread._read(conversation.KINDS, state.id))
-        self.seat = Seat(thread._slots if parent else None)
+        self.id, self.log, self.tree = state.id, thread._log, thread._tree
+        self.conversation = Conversation(self.log.read(conversation.KINDS, state.id))
+        self.seat = Seat(self.tree.slots if parent else None)
         #: Its children that are queued or running.
         self.children: dict[str, Task] = {}
         self.runner: asyncio.Task[None] | None = None
@@ -77,7 +65,11 @@ class Task:
 
     @cached_property
     def model(self) -> Model:
-        return self.thread._model_for([task.agent for task in self.chain])
+        return self.thread.model(model_name_for(self.thread.app, [task.agent for task in self.chain]))
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(self.thread.app, self.thread._always, self.catalog.tools, [task.agent for task in self.chain])
 
     @property
     def shown_tools(self) -> tuple[Tool, ...]:
@@ -95,7 +87,7 @@ class Task:
     # Its conversation
 
     def record(self, kind: str, /, **data: Any) -> None:
-        self.conversation.apply(self.thread._record(self.id, kind, data))
+        self.conversation.apply(self.log.record(self.id, kind, **data))
 
     def say(self, message: Message, **facts: Any) -> None:
         self.record("message", message=to_json(message), **facts)
@@ -115,7 +107,7 @@ class Task:
 
     def read_mail(self) -> None:
         if inbox := self.state._inbox:
-            with self.thread._transaction():
+            with self.log.transaction():
                 self.say(Message("user", "\n\n".join(mail["text"] for mail in inbox.values())))
                 self.record("read", keys=list(inbox))
 
@@ -133,7 +125,7 @@ class Task:
         **details: Any,
     ) -> TaskRecord:
         """Gives work to a new child, or `again` to a finished one. A key that was used before finds its child."""
-        ledger, limits = self.thread._ledger, self.thread.app.settings.subagent
+        ledger, limits = self.log.ledger, self.thread.app.settings.subagent
         child = ledger.assigned.get((self.id, key))
         if child and (not child.unfinished or child.id in self.children):
             return child
@@ -145,31 +137,31 @@ class Task:
                 raise ToolError(
                     f"This request has used its {limits.max_spawned} subagents (max_spawned). Do the rest yourself."
                 )
+            if again:
+                self.tree.abandon(again, "interrupted")
             child_id = again.id if again else f"t{len(ledger.tasks)}"
             names = {"parent": self.id, "agent": agent.name, "name": one_line(name, 80) or agent.name}
-            self.thread._record(
-                child_id, "assign", {"key": key, "text": text, "background": background, **names, **details}
-            )
+            self.log.record(child_id, "assign", key=key, text=text, background=background, **names, **details)
             child = ledger.tasks[child_id]
         Task(self.thread, child, agent, self, self.catalog).start()
         return child
 
     async def wait_for(self, child: TaskRecord) -> Receipt:
-        if runner := self.thread._runner_of(child):
+        if runner := self.tree.runner_of(child):
             async with self.seat.waiting():
                 await asyncio.wait([runner])
-        return self.thread._receipt(child)
+        return self.tree.receipt(child)
 
     # Its life
 
-    def start(self) -> asyncio.Task[None]:
+    def start(self, then: Callable[[], None] = lambda: None) -> asyncio.Task[None]:
         self.outcome, self.partial = None, ""
-        self.thread._live[self.id] = self
+        self.tree.live[self.id] = self
         if self.parent:
             self.parent.children[self.id] = self
             self.state.status, self.state.reason, self.state.interrupted = "queued", "", False
-            self.thread._announce(self.state)
-        self.runner = asyncio.create_task(self._live())
+            self.tree.announce(self.state)
+        self.runner = asyncio.create_task(self._live(then))
         return self.runner
 
     def stop(self, outcome: Outcome) -> None:
@@ -187,7 +179,7 @@ class Task:
         for child in self.children.values():
             child.stop(outcome if self.parent else INTERRUPTED)
 
-    async def _live(self) -> None:
+    async def _live(self, then: Callable[[], None]) -> None:
         try:
             self._cancellable = True
             if not self.outcome:
@@ -208,32 +200,34 @@ class Task:
             await asyncio.wait([child.runner for child in self.children.values() if child.runner])
         if outcome.status != "completed":
             outcome = replace(outcome, text=self.partial or self._what_it_had())
-        del self.thread._live[self.id]
+        del self.tree.live[self.id]
         if self.parent:
             del self.parent.children[self.id]
             self.parent.news.set()
-        self.thread._finish(self.state, outcome)
+        self.tree.finish(self.state, outcome)
+        then()
 
     async def _work(self) -> str:
         await self.seat.take()
         self.record("running")
-        self.thread._announce(self.state)
+        self.tree.announce(self.state)
         seconds, timer = self.agent.timeout_seconds, None
         if seconds:
             too_late = Outcome("limit", f"its time limit of {seconds:g} s passed (timeout_seconds)")
             timer = asyncio.get_running_loop().call_later(seconds, self.stop, too_late)
         try:
-            await self.prepare()
+            await self._prepare()
             return await (self.agent.run(Context(self)) if self.agent.run else self.converse())
         finally:
             if timer:
                 timer.cancel()
 
-    async def prepare(self) -> None:
+    async def _prepare(self) -> None:
         thread, chain = self.thread, self.chain
-        if self.conversation.opening is None:
+        if self.conversation.messages and not self.conversation.opening:
+            # Earlier work is closed before the new assignment opens.
             abandon_calls(self)
-        self.policy = Policy(thread.app, thread._always, self.catalog.tools, [task.agent for task in chain])
+            self.read_mail()
         delegates = len(chain) <= thread.app.settings.subagent.max_depth
         self.toolbox = await self.catalog.toolbox(self.agent, delegates=delegates)
         self.system_prompt = await brief(self)
@@ -243,7 +237,7 @@ class Task:
                 if agent := self.catalog.roster.find(child.agent):
                     Task(thread, child, agent, self, self.catalog).start()
                 else:
-                    thread._abandon(child, self.catalog.roster.explain_missing(child.agent))
+                    self.tree.abandon(child, self.catalog.roster.explain_missing(child.agent))
 
     def _what_it_had(self) -> str:
         """For an agent that did not finish: its last words, and the results that it got after them."""

@@ -143,7 +143,7 @@ class Ciri:
         info = self._site / f"{module}-0.dist-info"
         self.write(info / "METADATA", f"Metadata-Version: 2.1\nName: ciri-plugin-{name}\nVersion: 0\n")
         self.write(info / "entry_points.txt", f"[ciri]\n{name} = {module}\n")
-        self.env["PYTHONPATH"] = str(self._site)
+        self.env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(self._site), os.environ.get("PYTHONPATH")]))
 
     def close(self) -> None:
         """Kills whatever still runs."""

@@ -1,19 +1,22 @@
-"""A user's request: who takes it, with what, and how the main agent answers."""
+"""Reads a request: who should take it, and what it attaches."""
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .catalog import Catalog
 from .context import Context
-from .errors import CiriError, LimitReached, UsageError, describe
+from .errors import CiriError, ToolError, UsageError, describe
+from .events import MAIN
 from .extensions import Route
-from .loop import unfenced
-from .messages import Attachment, Message
-from .prompts import read_prompt
+from .ledger import TaskRecord
+from .messages import Attachment
 from .subagents import Roster, Subagent
+from .task import Task
+from .tools import ToolResult, parse_arguments
 
 if TYPE_CHECKING:
     from .thread import Thread
@@ -21,19 +24,6 @@ if TYPE_CHECKING:
 _TARGET = re.compile(r'\s*@subagents:(?:"([^"]+)"|([^\s—–]+))\s*(?:[—–]|--?(?=\s|$))?\s*')  # noqa: RUF001
 _MENTION = re.compile(r'(?<![\w@])@(\w+):(?:"([^"]+)"|(\S+))')
 _PUNCTUATION = ".,;:!?)'`"
-
-
-def main_agent(assignment: Mapping[str, Any]) -> Subagent:
-    return Subagent(
-        "main",
-        "",
-        read_prompt("main"),
-        tools=["all"],
-        without_tools=["browser"],
-        token_budget=assignment.get("token_budget"),
-        max_cost_usd=assignment.get("max_cost_usd"),
-        run=_answer,
-    )
 
 
 def addressee(text: str, agent: str | None, roster: Roster) -> tuple[Subagent | None, str]:
@@ -66,6 +56,19 @@ async def mentioned(thread: Thread, text: str) -> list[Attachment]:
     return attachments
 
 
+async def read_for_user(thread: Thread, path: Path) -> Attachment:
+    class Reader(Task):
+        def record(self, kind: str, /, **data: Any) -> None:
+            """No request has begun, and this reading is no agent's."""
+
+    reader = Reader(thread, TaskRecord("user", MAIN), Subagent(MAIN, "", ""), None, Catalog(thread))
+    if not (tool := reader.catalog.tools.get("read_file")):
+        raise ToolError("No plugin provides the read_file tool, which reads attachments.")
+    output = await tool.run(Context(reader, tool), **parse_arguments(tool, {"file_path": str(path)}))
+    result = ToolResult(output) if isinstance(output, str) else output
+    return Attachment(thread.app.folders.show(path), result.text, result.images)
+
+
 async def route(thread: Thread, text: str, subagents: Sequence[Subagent], follow_up: bool) -> Route:
     routes: list[Route] = []
     arguments = {"thread": thread, "request": text, "subagents": subagents, "follow_up": follow_up}
@@ -83,39 +86,3 @@ async def route(thread: Thread, text: str, subagents: Sequence[Subagent], follow
     if chosen := next((found for found in routes if found.handoff in takers), None):
         return Route(chosen.handoff, ranking.candidates, chosen.reason)
     return Route(None, ranking.candidates, "handoff is turned off" if ranking.handoff else ranking.reason)
-
-
-async def _answer(context: Context) -> str:
-    """The main agent's work: the specialist's turn, if the request has one, and then its own."""
-    main = context._task
-    request, key = main.conversation.brief, main.conversation.brief["key"]
-    if not request["specialist"] or key in main.conversation.memos:
-        return await main.converse()
-
-    direct = request["direct"]
-    earlier = main.thread._ledger.assigned.get((main.id, key))
-    if direct and earlier and not earlier.unfinished and earlier.status != "completed":
-        main.thread._record(earlier.id, "renew", {})  # The user resumes a specialist that hit a limit or failed.
-    schema = request["schema"] if direct else None
-    child = main.assign(key, request["specialist"], request["text"], schema=schema, in_place_of_parent=True)
-    receipt = await main.wait_for(child)
-    if direct and receipt.status != "completed":
-        main.partial = receipt.text
-        raise (LimitReached if receipt.status == "limit" else CiriError)(f"{child.agent}: {receipt.reason}")
-
-    passes = direct or (receipt.status == "completed" and request["schema"] is None and _is_json(receipt.text))
-    with main.thread._transaction():
-        main.record("memo", key=key, value=child.id)
-        if passes:
-            main.say(Message("assistant", receipt.text))
-        else:
-            result = main.thread._fit(str(receipt), main.model.context_tokens)
-            main.say(Message("user", read_prompt("handoff").format(agent=child.agent, result=result)))
-    return receipt.text if passes else await main.converse()
-
-
-def _is_json(text: str) -> bool:
-    try:
-        return isinstance(json.loads(unfenced(text)), dict | list)
-    except (ValueError, RecursionError):
-        return False
