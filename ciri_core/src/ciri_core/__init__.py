@@ -1,9 +1,18 @@
 """The kernel of ciri. Plugins and programs import only these names, which stay from release to release."""
 
 from .app import App, read_env
+from .config.folders import write_atomically
+from .config.settings import MODES, read_json
+from .config.trust import source_files
 from .context import Context
 from .errors import CiriError, ContextFull, ModelError, ToolError, UsageError
-from .events import (
+from .hookspecs import hookimpl
+from .journal.ledger import Receipt, TaskRecord
+from .processes import spawn
+from .schemas import schema_problem
+from .text import excerpt, one_line, printable
+from .thread import Thread
+from .values.events import (
     Event,
     Notice,
     Progressed,
@@ -15,21 +24,12 @@ from .events import (
     ToolEnded,
     ToolStarted,
 )
-from .extensions import Check, Finding, Mention, Route, Section, SlashCommand, TrainerStep
-from .folders import write_atomically
-from .hookspecs import hookimpl
-from .ledger import Receipt, TaskRecord
-from .messages import Attachment, Image, Message, ToolCall
-from .models import Model, Price, Prompt, Provider, Reply, Usage
-from .processes import spawn
-from .questions import Approval, Decision, Question, User
-from .schemas import schema_problem
-from .settings import MODES, read_json
-from .subagents import Problem, Subagent
-from .text import excerpt, one_line, printable
-from .thread import Thread
-from .tools import Action, Tool, ToolResult, Toolset, tool
-from .trust import source_files
+from .values.extensions import Check, Finding, Mention, Route, Section, SlashCommand, TrainerStep
+from .values.messages import Attachment, Image, Message, ToolCall
+from .values.models import Model, Price, Prompt, Provider, Reply, Usage
+from .values.questions import Approval, Decision, Question, User
+from .values.subagents import Problem, Subagent
+from .values.tools import Action, Tool, ToolResult, Toolset, tool
 
 __all__ = [
     "MODES",

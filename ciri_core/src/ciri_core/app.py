@@ -11,16 +11,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from .config.folders import Folders, write_atomically
+from .config.settings import Mode, Settings, merge, read_json, read_settings, split_by_trust
+from .config.trust import Trust
 from .errors import UsageError
-from .folders import Folders, write_atomically
-from .journal import Journal
-from .models import Provider
+from .journal.store import Journal
+from .journal.threads import Threads
+from .permissions.rules import Rule
 from .plugins import Plugins
-from .rules import Rule
-from .settings import Mode, Settings, merge, read_json, read_settings, split_by_trust
-from .subagents import Roster
-from .threads import Threads
-from .trust import Trust
+from .values.models import Provider
+from .values.subagents import Roster
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 # A shorter value is a placeholder, and hiding it would garble ordinary text.

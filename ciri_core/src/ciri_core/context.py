@@ -6,20 +6,21 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from . import approvals, changes
+from .config.settings import Mode
 from .errors import ToolError
-from .events import Progressed
-from .ledger import Receipt
-from .messages import Message
-from .models import Model
-from .questions import Question
-from .rules import PathSet
-from .settings import Mode
-from .subagents import Subagent
-from .tools import Action, Effect, Tool
+from .journal import changes
+from .journal.ledger import Receipt
+from .permissions import approvals
+from .permissions.rules import PathSet
+from .values.events import Progressed
+from .values.messages import Message
+from .values.models import Model
+from .values.questions import Question
+from .values.subagents import Subagent
+from .values.tools import Action, Effect, Tool
 
 if TYPE_CHECKING:
-    from .task import Task
+    from .agents.task import Task
 
 T = TypeVar("T")
 
@@ -32,6 +33,8 @@ class Context:
         #: The keys of mail that this call's result delivers.
         self._delivers: list[str] = []
         self._granted: list[Action] = []
+        #: Whether the user was asked about this very call, and said yes.
+        self.approved = False
         self.thread = task.thread
         self.app = task.thread.app
         self.task_id: str = task.id
@@ -93,8 +96,11 @@ class Context:
 
         Raises `ToolError` if it is refused. Outside a tool call, rules name the subagent in the tool's place.
         """
-        asking = Context(self._task, self._tool or approvals.stand_in(self.agent.name), self._call_id)
-        await approvals.permit(approvals.Call(asking, {}, actions))
+        await approvals.permit(approvals.discovered(self, actions))
+
+    def denies(self, action: Action) -> bool:
+        """Whether this would be refused without a question. It asks nobody and records nothing."""
+        return any(verdict.kind == "refused" for _, verdict in approvals.discovered(self, [action]).verdicts())
 
     async def ask(self, text: str, *, choices: Sequence[str] = (), secret: bool = False) -> str | None:
         """The user's answer, or None if they give none. With nobody to ask, the receipt shows a refusal."""
@@ -102,7 +108,10 @@ class Context:
             self._task.record("refused", what=self._tool.name if self._tool else self.agent.name)
             return None
         async with self._task.seat.waiting():
-            return await self.thread.ask(Question(text, choices, secret, self._task.lineage))
+            answer = await self.thread.ask(Question(text, choices, secret, self._task.lineage))
+        if answer and not secret:
+            self._task.record("said", text=answer)
+        return answer
 
     def progress(self, label: str, done: float, total: float | None = None) -> None:
         self.thread.emit(Progressed(self.task_id, label, done, total))

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 import click
 import pluggy
 
-from .events import Event
-from .extensions import Check, Mention, Route, Section, SlashCommand, TrainerStep
-from .models import Provider
-from .subagents import Problem, Subagent
-from .tools import Action, Tool, Toolset
+from .values.events import Event
+from .values.extensions import Check, Mention, Route, Section, SlashCommand, TrainerStep
+from .values.models import Provider
+from .values.subagents import Problem, Subagent
+from .values.tools import Action, Tool, Toolset
 
 if TYPE_CHECKING:
     from .app import App

@@ -2,32 +2,31 @@
 
 from __future__ import annotations
 
-import asyncio
 import secrets
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from .agents.catalog import Catalog, Grant
+from .agents.jobs import Job
+from .agents.main_agent import MainAgent
+from .agents.resolution import open_model
+from .agents.resources import Resources
+from .agents.routing import read_for_user, route
+from .agents.tree import Tree
 from .app import App
-from .catalog import Catalog, Grant
-from .changes import Undone, undo_latest
 from .errors import UsageError, describe
-from .events import MAIN, Event, Notice, Result
-from .extensions import Route
-from .jobs import Job
-from .ledger import TaskRecord
-from .logbook import Logbook
-from .main_agent import MainAgent
-from .messages import Attachment
-from .models import Model
-from .questions import Question, User
-from .resolution import open_model
-from .resources import Resources
-from .routing import read_for_user, route
-from .rules import Rule
-from .subagents import Subagent
-from .tree import Tree
+from .journal.changes import Undone, undo_latest
+from .journal.ledger import TaskRecord
+from .journal.logbook import Logbook
+from .permissions.policy import Consent
+from .values.events import MAIN, Event, Notice, Result
+from .values.extensions import Route
+from .values.messages import Attachment
+from .values.models import Model
+from .values.questions import Question, User
+from .values.subagents import Subagent
 
 T = TypeVar("T")
 
@@ -59,11 +58,7 @@ class Thread:
         self._models: dict[str | None, Model] = {}
         #: When each provider that rate-limited may be called again.
         self._calm_until: dict[str, float] = {}
-        #: The one queue of questions, the rules that answers added, and those that nobody was there to add.
-        self._questions = asyncio.Lock()
-        self._always: list[Rule] = []
-        self._unapproved: dict[str, None] = {}
-        self._downloads: dict[str, bool] = {}
+        self._consent = Consent()
         if id:
             self._log.load()
 
@@ -138,6 +133,8 @@ class Thread:
 
     def message(self, text: str, task_id: str = MAIN) -> None:
         """From the user: steers a running agent, or continues the main agent's finished child in the background."""
+        if not self._log.ledger.requests:
+            raise UsageError("There is no agent to message before the first request.")
         target = self._find(task_id)
         if self._tree.accepts_mail(target) or not target.parent:
             self._tree.post(target, f"The user says:\n{text}")
@@ -145,6 +142,7 @@ class Thread:
             self._main.continue_child(target, text)
         else:
             raise UsageError(f"{task_id} has ended, and only the agent that started it can continue it.")
+        self._log.record(task_id, "said", text=text)
 
     async def stop(self, task_id: str) -> None:
         """From the user: stops a subagent with its descendants, or a background command."""
@@ -171,11 +169,16 @@ class Thread:
         """Whether anyone can be asked."""
         return self._user is not None
 
+    @property
+    def user_texts(self) -> Sequence[str]:
+        """All that came from the user and no model: requests, attachments, steering and open answers."""
+        return self._log.ledger.user_texts
+
     async def ask(self, question: Question) -> str | None:
         """The answer, once earlier questions have theirs. None if there is nobody, or they give none."""
         if not self._user:
             return None
-        async with self._questions:
+        async with self._consent.queue:
             answer = await self._user.answer(question)
         if answer and question.secret:
             self.app.add_secret(answer)
@@ -185,10 +188,11 @@ class Thread:
         """Follows the `downloads` setting, asking at most once a thread. `what` names the thing and its size."""
         if self.app.settings.downloads != "ask" or not self._user:
             return self.app.settings.downloads == "allow"
-        async with self._questions:
-            if what not in self._downloads:
-                self._downloads[what] = await self._user.answer(Question(f"Download {what}?", ("yes", "no"))) == "yes"
-        return self._downloads[what]
+        answers = self._consent.downloads
+        async with self._consent.queue:
+            if what not in answers:
+                answers[what] = await self._user.answer(Question(f"Download {what}?", ("yes", "no"))) == "yes"
+        return answers[what]
 
     # What plugins share
 

@@ -1,0 +1,1 @@
+"""The agent loop, and the tree of agents that run it."""

@@ -1,0 +1,72 @@
+"""What a thread owns and closes: connections, servers and background work."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Hashable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from ..errors import CiriError, describe
+
+T = TypeVar("T")
+
+# How long a resource may take to close politely before it is cancelled.
+_GRACE_SECONDS = 1.0
+
+
+@dataclass
+class _Owned:
+    value: asyncio.Future[Any] = field(default_factory=asyncio.Future)
+    closing: asyncio.Event = field(default_factory=asyncio.Event)
+    owner: asyncio.Task[None] = field(init=False)
+
+
+class Resources:
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self._warn = warn
+        self._owned: dict[Hashable, _Owned] = {}
+        self._running: set[asyncio.Task[Any]] = set()
+
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    async def own(self, key: Hashable, opener: Callable[[], AbstractAsyncContextManager[T]]) -> T:
+        if not (owned := self._owned.get(key)):
+            owned = self._owned[key] = _Owned()
+            owned.owner = asyncio.create_task(self._hold(key, owned, opener))
+        # One caller's cancellation must not cancel the opening for the others.
+        value: T = owned.value.result() if owned.value.done() else await asyncio.shield(owned.value)
+        return value
+
+    async def release(self, key: Hashable) -> None:
+        if owned := self._owned.pop(key, None):
+            owned.closing.set()
+            await asyncio.wait([owned.owner], timeout=_GRACE_SECONDS if owned.value.done() else 0)
+            owned.owner.cancel()
+            await asyncio.wait([owned.owner])
+
+    async def close(self) -> None:
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, *map(self.release, list(self._owned)), return_exceptions=True)
+
+    async def _hold(self, key: Hashable, owned: _Owned, opener: Callable[[], AbstractAsyncContextManager[Any]]) -> None:
+        """Enters and leaves in one task, as MCP's client and anyio's scopes require."""
+        failure: BaseException = CiriError("It was closed while it opened.")
+        try:
+            async with opener() as value:
+                owned.value.set_result(value)
+                await owned.closing.wait()
+        except Exception as error:
+            failure = error
+            if owned.value.done() and not owned.closing.is_set():
+                self._warn(f"{key} closed unexpectedly: {describe(error)}")
+        finally:
+            if self._owned.get(key) is owned:
+                del self._owned[key]
+            if not owned.value.done():
+                owned.value.set_exception(failure)
+                owned.value.exception()  # Whoever wanted it may have gone; that is no fault to log.

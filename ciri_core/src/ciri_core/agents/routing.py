@@ -1,0 +1,88 @@
+"""Reads a request: who should take it, and what it attaches."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..context import Context
+from ..errors import CiriError, ToolError, UsageError, describe
+from ..journal.ledger import TaskRecord
+from ..values.events import MAIN
+from ..values.extensions import Route
+from ..values.messages import Attachment
+from ..values.subagents import Roster, Subagent
+from ..values.tools import ToolResult, parse_arguments
+from .catalog import Catalog
+from .task import Task
+
+if TYPE_CHECKING:
+    from ..thread import Thread
+
+_TARGET = re.compile(r'\s*@subagents:(?:"([^"]+)"|([^\s—–]+))\s*(?:[—–]|--?(?=\s|$))?\s*')  # noqa: RUF001
+_MENTION = re.compile(r'(?<![\w@])@(\w+):(?:"([^"]+)"|(\S+))')
+_PUNCTUATION = ".,;:!?)'`"
+
+
+def addressee(text: str, agent: str | None, roster: Roster) -> tuple[Subagent | None, str]:
+    """The subagent that a request names, by flag or in its opening, and the rest of the request."""
+    if match := _TARGET.match(text):
+        named = match[1] or match[2]
+        named = named if roster.find(named) else named.rstrip(_PUNCTUATION)
+        if agent and roster.find(agent) is not roster.find(named):
+            raise UsageError(f"The request names both {agent} and {named}; it can go to only one.")
+        agent, text = named, text[match.end() :]
+    if agent and not roster.find(agent):
+        raise UsageError(roster.explain_missing(agent))
+    return roster.find(agent) if agent else None, text
+
+
+async def mentioned(thread: Thread, text: str) -> list[Attachment]:
+    """What the request's `@KIND:VALUE` mentions attach."""
+    if not (found := list(dict.fromkeys(_MENTION.findall(text)))):
+        return []
+    kinds = {mention.kind: mention for mention in reversed(thread.app.plugins.collect("ciri_mentions", app=thread.app))}
+    attachments = []
+    for kind, quoted, bare in found:
+        if kind in kinds:
+            # The sentence's punctuation is not part of the name, unless it is all of it, as in `@folders:.`
+            value = quoted or (bare if re.fullmatch(r"[./]+", bare) else bare.rstrip(_PUNCTUATION))
+            try:
+                attachments.append(await kinds[kind].attach(thread, value))
+            except Exception as error:
+                raise UsageError(f"@{kind}:{value}: {describe(error)}") from None
+    return attachments
+
+
+async def read_for_user(thread: Thread, path: Path) -> Attachment:
+    class Reader(Task):
+        def record(self, kind: str, /, **data: Any) -> None:
+            """No request has begun, and this reading is no agent's."""
+
+    reader = Reader(thread, TaskRecord("user", MAIN), Subagent(MAIN, "", ""), None, Catalog(thread))
+    if not (tool := reader.catalog.tools.get("read_file")):
+        raise ToolError("No plugin provides the read_file tool, which reads attachments.")
+    output = await tool.run(Context(reader, tool), **parse_arguments(tool, {"file_path": str(path)}))
+    result = ToolResult(output) if isinstance(output, str) else output
+    return Attachment(thread.app.folders.show(path), result.text, result.images)
+
+
+async def route(thread: Thread, text: str, subagents: Sequence[Subagent], follow_up: bool) -> Route:
+    routes: list[Route] = []
+    arguments = {"thread": thread, "request": text, "subagents": subagents, "follow_up": follow_up}
+    for plugin, values in thread.app.plugins._call_each("ciri_route", arguments):
+        for value in values or ():
+            try:
+                if not isinstance(found := value if isinstance(value, Route) else await value(), Route):
+                    raise CiriError(f"it returned {type(found).__name__}, not Route")
+                routes.append(found)
+            except (Exception, SystemExit) as error:
+                thread.app.warn(f"The plugin {plugin} failed in ciri_route: {describe(error)}")
+
+    takers = {agent.name for agent in subagents if agent.handoff and thread.app.settings.routing.handoff}
+    ranking = next((found for found in routes if found.candidates), Route())
+    if chosen := next((found for found in routes if found.handoff in takers), None):
+        return Route(chosen.handoff, ranking.candidates, chosen.reason)
+    return Route(None, ranking.candidates, "handoff is turned off" if ranking.handoff else ranking.reason)

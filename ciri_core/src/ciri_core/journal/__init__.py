@@ -1,0 +1,1 @@
+"""The journal, and the state that is folded from it."""

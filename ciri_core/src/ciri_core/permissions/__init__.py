@@ -1,0 +1,1 @@
+"""Rules, the one decision, and asking the user."""

@@ -1,0 +1,112 @@
+"""Permission rules: `TOOL` or `TOOL(pattern)`."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from ..values.tools import Action, Tool
+
+_RULE = re.compile(r"\s*([\w*.:/-]+)\s*(?:\((.+)\))?\s*", re.DOTALL)
+_WILDCARDS = {"/**/": "/(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+def literal(text: str | Path) -> str:
+    """A pattern that matches just this text."""
+    return glob.escape(str(text))
+
+
+class PathSet:
+    """The paths that match absolute glob patterns, and all that is inside them."""
+
+    def __init__(self, *globs: str) -> None:
+        self.globs = tuple(pattern.removesuffix("/**").rstrip("/") for pattern in globs)
+
+    def __contains__(self, path: Path) -> bool:
+        return bool(self.globs and self._regex.match(str(path)))
+
+    @cached_property
+    def _regex(self) -> re.Pattern[str]:
+        def translate(match: re.Match[str]) -> str:
+            token = match[0]
+            if len(token) > 2 and token.startswith("["):
+                members = re.escape(token[1:-1]).replace(r"\-", "-")
+                return f"[^{members[1:]}]" if members.startswith("!") else f"[{members}]"
+            return _WILDCARDS.get(token) or re.escape(token)
+
+        tokens = re.compile(r"/\*\*/|\*\*|\[!?[^]/!][^]/]*]|.", re.DOTALL)
+        return re.compile(f"(?s:{'|'.join(tokens.sub(translate, g) for g in self.globs)})(?:/|\\Z)")
+
+
+@dataclass(frozen=True)
+class Rule:
+    tool: str
+    pattern: str | None = None
+
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def parse(text: str) -> Rule:
+        if not (match := _RULE.fullmatch(text)):
+            raise ValueError(f"{text!r} is not a rule; write TOOL or TOOL(pattern), like execute(pytest:*)")
+        return Rule(match[1], None if match[2] == "*" else match[2])
+
+    @classmethod
+    def for_action(cls, tool: Tool, action: Action, root: Path) -> Rule:
+        """The narrowest rule that allows this action."""
+        if action.path:
+            path = action.path.resolve()
+            name = tool.name if action.effect in tool.effects or not tool.effects else f"{action.effect}_file"
+            return cls(name, literal(path.relative_to(root) if path.is_relative_to(root) else path))
+        if action.effect in ("network", "account") and action.target:
+            name = tool.family if action.effect == "account" else ""
+            return cls(name or tool.name, literal(_host(action.target)))
+        return cls(tool.name, literal(action.target) or None)
+
+    def __str__(self) -> str:
+        return f"{self.tool}({self.pattern})" if self.pattern else self.tool
+
+    def names(self, tool: Tool) -> bool:
+        return self.tool == tool.family or fnmatchcase(tool.name, self.tool)
+
+    def matches(self, action: Action, root: Path, *, restricts: bool) -> bool:
+        """Whether the pattern covers the action. In doubt, a rule that `restricts` does and others do not."""
+        if self.pattern is None:
+            return True
+        if action.path:
+            paths = self.paths(root, restricts)
+            return action.path.resolve() in paths or (restricts and Path(os.path.normpath(action.path)) in paths)
+        if action.effect in ("network", "account") and "://" not in self.pattern:
+            host = _host(action.target)
+            pattern = self.pattern.removeprefix("domain:").casefold()
+            return fnmatchcase(host, pattern) or (bool(host) and _address(action.target) == pattern)
+        if self.pattern.endswith(":*"):
+            start = self.pattern.removesuffix(":*")
+            return fnmatchcase(action.target, start) or fnmatchcase(action.target, f"{start} *")
+        return fnmatchcase(action.target, self.pattern)
+
+    def paths(self, root: Path, restricts: bool) -> PathSet:
+        return _paths(self.pattern or "/**", root, restricts)
+
+
+@lru_cache(maxsize=1024)
+def _paths(pattern: str, root: Path, restricts: bool) -> PathSet:
+    if restricts and "/" not in pattern and pattern not in (".", "~"):
+        pattern = f"**/{pattern}"  # `*.pem` guards such files in every folder.
+    full = os.path.normpath(Path(literal(root), os.path.expanduser(pattern)))  # noqa: PTH111
+    # Actions are matched with their links resolved, so the pattern's own links must be too.
+    return PathSet(full, os.path.realpath(full)) if restricts or pattern.startswith(("/", "~")) else PathSet(full)
+
+
+def _address(target: str) -> str:
+    """The host and port of a URL, or of a bare address."""
+    return urlsplit(target if "://" in target else f"//{target}").netloc.rpartition("@")[2].casefold()
+
+
+def _host(target: str) -> str:
+    return re.sub(r"\.?(:\d*)?$", "", _address(target), count=1)

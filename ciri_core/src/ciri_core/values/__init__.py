@@ -1,0 +1,1 @@
+"""What plugins and the kernel exchange. All of it is frozen."""

@@ -1,0 +1,89 @@
+"""What the kernel needs from a provider of models."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from .messages import Message
+
+if TYPE_CHECKING:
+    from ..context import Context
+    from ..thread import Thread
+    from .tools import Tool
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens and their cost. Input includes cached tokens. A cost of None is unknown, as is any sum with it."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = 0.0
+
+    def __add__(self, other: Usage) -> Usage:
+        cost = None if self.cost_usd is None or other.cost_usd is None else self.cost_usd + other.cost_usd
+        return Usage(self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens, cost)
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+@dataclass(frozen=True)
+class Price:
+    """US dollars for one token."""
+
+    input: float
+    output: float
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One model call."""
+
+    system: str
+    messages: Sequence[Message]
+    #: The same tuple from call to call, until the agent's tools change.
+    tools: tuple[Tool, ...]
+    #: Takes each piece of the reply's text as it arrives.
+    on_text: Callable[[str], None]
+    #: The agent that calls.
+    context: Context
+
+
+@dataclass(frozen=True)
+class Reply:
+    message: Message
+    #: None if the provider reported none. The kernel then estimates it, so that budgets hold.
+    usage: Usage | None = None
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    #: Makes one attempt, and returns a whole reply or raises `ModelError`. The kernel retries.
+    complete: Callable[[Prompt], Awaitable[Reply]]
+    context_tokens: int | None = None
+    price: Price | None = None
+    #: Too small for long prompts: it gets an agent's own instructions and no other prompt section.
+    #: It may send less than it is given, so it is compacted only when it raises `ContextFull`.
+    small: bool = False
+    #: Blocking work that makes the first call quicker. The REPL runs it in a thread while the user types.
+    warm_up: Callable[[], object] | None = None
+
+
+@dataclass(frozen=True)
+class Provider:
+    """Serves the models named `NAME/…`. The provider named `*` serves those that no other does."""
+
+    name: str
+    #: Takes the whole name, with a slash. It must be quick, and raises `UsageError` for a missing key.
+    model: Callable[[Thread, str], Model]
+    #: Variables that may hold its key, the usual one first. Commands never inherit them.
+    key_variables: tuple[str, ...] = ()
+    #: Used when no model is set and this is the first provider with a key.
+    default_model: str | None = None
+    #: Its chat models that can call tools, by whole name.
+    prices: Callable[[], Mapping[str, Price]] = dict

@@ -1,0 +1,157 @@
+"""Tools, and the actions by which a call says what it would touch."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema
+
+from ..errors import ToolError
+from ..schemas import violations
+from .messages import Image
+
+if TYPE_CHECKING:
+    from ..context import Context
+
+Effect = Literal["read", "write", "execute", "network", "account"]
+
+
+@dataclass(frozen=True)
+class Action:
+    """One thing that a call would do. The tool states the facts; the kernel decides."""
+
+    effect: Effect
+    #: What a rule's pattern is matched against: one simple command, a URL, a host or a name.
+    target: str = ""
+    #: The file or folder, for reading and writing. Absolute; the kernel follows its links.
+    path: Path | None = None
+    #: Known to change nothing and to leak nothing, so it needs no question in any mode.
+    harmless: bool = False
+    #: Confined to writing in the project, without network or credentials, as `workspace` mode allows.
+    sandboxed: bool = False
+    #: Follows from another action of the call, like a command's reading of a file. It needs no
+    #: permission of its own, but `deny` and `ask` rules bind it.
+    implied: bool = False
+    #: What the user is shown when asked: a unified diff, a command or a plan. A function is called only then.
+    preview: str | Callable[[], str] = ""
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    text: str
+    images: tuple[Image, ...] = ()
+    failed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    """Something that a model can call. `@tool` makes one from a typed function."""
+
+    name: str
+    description: str
+    #: A JSON Schema for its arguments, or a function that gives one, if making it takes time.
+    parameters: Mapping[str, Any] | Callable[[], Mapping[str, Any]]
+    #: Called as `run(context, **arguments)`. It raises `ToolError` to tell the model what to mend.
+    run: Callable[..., Awaitable[str | ToolResult]]
+    #: What it can do. A tool that only reads, or has no effect, runs unasked and may be run again after a crash.
+    effects: Collection[Effect]
+    #: Called like `run`, before it: what this call would do. By default, each effect with no target.
+    actions: Callable[..., Iterable[Action]] | None = None
+    #: A name by which rules cover several tools. An agent gets the families `delegation` and `browser`
+    #: only by naming their tools, or `all`.
+    family: str = ""
+    #: Checks a call's arguments and returns those for `run`. By default they must fit `parameters`.
+    parse: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None
+
+    @property
+    def schema(self) -> Mapping[str, Any]:
+        """The JSON Schema of its arguments."""
+        return self.parameters() if callable(self.parameters) else self.parameters
+
+
+@dataclass(frozen=True)
+class Toolset:
+    """Tools that take time to list, all named `NAME__…`.
+
+    `load` is awaited at most once a request, when an agent that may use them starts. If an agent has
+    many such tools, it is offered `find_tools` in their place.
+    """
+
+    name: str
+    load: Callable[[], Awaitable[Sequence[Tool]]]
+
+
+def tool(
+    *, effects: Collection[Effect], actions: Callable[..., Iterable[Action]] | None = None, family: str = ""
+) -> Callable[[Callable[..., Awaitable[str | ToolResult]]], Tool]:
+    """Makes a tool of `async def name(context, ...)`. The model reads its docstring and its typed parameters.
+
+    Describe a parameter with `Annotated[str, pydantic.Field(description=...)]`. `actions` gets every
+    argument by keyword, defaults included.
+    """
+
+    def decorate(function: Callable[..., Awaitable[str | ToolResult]]) -> Tool:
+        if not inspect.iscoroutinefunction(function):
+            raise TypeError(f"the tool {function.__name__} must be an async function")
+        arguments = cache(lambda: _arguments_of(function))
+
+        def parse(given: Mapping[str, Any]) -> Mapping[str, Any]:
+            # Models often send null for an argument that they mean to leave out.
+            stated = {name: value for name, value in given.items() if value is not None}
+            try:
+                return dict(arguments().model_validate(stated))
+            except ValidationError as error:
+                problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+                raise ToolError(f"Wrong arguments. {'; '.join(problems)}") from None
+
+        schema = cache(lambda: arguments().model_json_schema(schema_generator=_TerseSchema))
+        description = " ".join((function.__doc__ or "").split())
+        return Tool(function.__name__, description, schema, function, effects, actions, family, parse)
+
+    return decorate
+
+
+def parse_arguments(tool: Tool, given: Mapping[str, Any]) -> Mapping[str, Any]:
+    if tool.parse:
+        return tool.parse(given)
+    if problems := violations(given, tool.schema):
+        raise ToolError(f"Wrong arguments. {problems}")
+    return given
+
+
+def actions_of(tool: Tool, context: Context, arguments: Mapping[str, Any]) -> list[Action]:
+    stated = list(tool.actions(context, **arguments)) if tool.actions else []
+    return stated or [Action(effect) for effect in tool.effects] or [Action("read")]
+
+
+def _arguments_of(function: Callable[..., Any]) -> type[BaseModel]:
+    _context, *parameters = inspect.signature(function).parameters.values()
+    fields: dict[str, Any] = {
+        p.name: (Any if p.annotation is p.empty else p.annotation, ... if p.default is p.empty else p.default)
+        for p in parameters
+    }
+    config = ConfigDict(extra="forbid")
+    return create_model(function.__name__, __config__=config, __module__=function.__module__, **fields)
+
+
+class _TerseSchema(GenerateJsonSchema):
+    """Leaves out what costs tokens on every call and tells a model nothing."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def nullable_schema(self, schema: Any) -> dict[str, Any]:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: Any) -> dict[str, Any]:
+        return super().default_schema(schema) if schema.get("default") else self.generate_inner(schema["schema"])
+
+    def model_schema(self, schema: Any) -> dict[str, Any]:
+        full = super().model_schema(schema)
+        return {key: value for key, value in full.items() if key not in ("title", "additionalProperties")}

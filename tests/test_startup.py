@@ -1,0 +1,40 @@
+import re
+
+import pytest
+
+from ciri_core.testing import call
+
+HEAVY = {"litellm", "mcp", "playwright", "prompt_toolkit", "rich", "numpy", "yaml", "jsonschema", "huggingface_hub"}
+
+
+@pytest.mark.parametrize("command", [["--help"], ["do", "hello"]], ids=lambda command: command[0])
+def test_nothing_heavy_is_imported(ciri, model, command):
+    model.script("hi")
+    run = ciri(*command, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = set(re.findall(r"\|\s+(\w+)", run.stderr))
+    assert run.code == 0 and "ciri_core" in imported
+    assert not imported & HEAVY
+
+
+def test_the_first_model_call_is_under_12_kb(ciri, model):
+    model.script("hi")
+    ciri("do", "hello")
+    assert model.requests[0].size < 12_000
+
+
+def test_each_model_call_starts_with_the_one_before(ciri, model):
+    """This is what lets a provider's prompt cache hit: across steps, children, requests and processes."""
+    ciri.write("a.txt", "text")
+    read = call("read_file", file_path="a.txt")
+    model.script(read, call("task", subagent_type="explore", description="dig in"), "one", read, "two")
+    model.script(read, read, "found", when="dig in")
+    ciri("do", "first")
+    ciri("do", "--continue", "second")
+
+    latest = {}
+    for request in model.requests:
+        before = latest.get(request.first, request)
+        assert request.body["tools"] == before.body["tools"]
+        assert request.messages[: len(before.messages)] == before.messages
+        latest[request.first] = request
+    assert (len(latest), len(model.requests)) == (2, 8)
