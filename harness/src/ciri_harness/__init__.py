@@ -1,15 +1,49 @@
-"""What users write: subagent files, skills, memory and drafts."""
+"""What users write: subagent files, skills, memory and drafts.
 
-from collections.abc import Iterator
+Builders and the trainer may use the names in `__all__`, and `from ciri_harness import drafts`.
+"""
 
-from ciri_core import App, Problem, Subagent, hookimpl
+from collections.abc import Iterable, Iterator
+
+import click
+
+from ciri_core import App, Context, Mention, Problem, Section, SlashCommand, Subagent, Thread, Tool, hookimpl
+
+from .commands import COMMANDS
+from .library import forget_library, library_of
+from .memory import AGENT_MD_LIMIT
+from .skill_tool import load_skill
+from .skills import Skill, check_skill, list_skills
+from .subagents import FileSubagent, check_subagent, find_subagents
+
+__all__ = ["AGENT_MD_LIMIT", "Skill", "check_skill", "check_subagent", "list_skills"]
 
 
 @hookimpl
-def ciri_subagents(app: App) -> Iterator[Subagent | Problem]:
-    for source, harness in (("core", app.folders.core), ("project", app.folders.project)):
-        for path in sorted((harness / "subagents").glob("*")):
-            if path.suffix.lower() in (".yaml", ".yml", ".json"):
-                from .native import read_subagent
+def ciri_subagents(app: App) -> Iterable[Subagent | Problem]:
+    return find_subagents(app)
 
-                yield read_subagent(path, source)
+
+@hookimpl
+def ciri_tools(thread: Thread) -> Tool:
+    forget_library(thread)  # A request is starting, so skills and memory are read again.
+    return load_skill
+
+
+@hookimpl
+def ciri_prompt(context: Context) -> Iterator[Section]:
+    if isinstance(context.agent, FileSubagent):
+        context.agent.warn_as_it_starts(context)
+    return library_of(context.thread).sections(context)
+
+
+@hookimpl
+def ciri_mentions(app: App) -> Iterable[Mention]:
+    from .mentions import mentions
+
+    return mentions(app)
+
+
+@hookimpl
+def ciri_commands() -> Iterable[click.Command | SlashCommand]:
+    return COMMANDS

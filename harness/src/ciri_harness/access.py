@@ -1,0 +1,133 @@
+"""Turns any dialect's restrictions into the kernel's rules. What cannot be said exactly is made stricter."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ciri_core import one_line
+
+from .documents import Document
+from .tool_names import OWN, misspelt, translate
+
+DECISIONS = ("approve", "edit", "reject")
+PATH_TOOLS = ("read_file", "write_file", "edit_file", "ls")
+_TAKES_PATTERN = (*PATH_TOOLS, "glob", "grep", "execute", "task", "web_fetch", "web_crawl", "load_skill")
+_ENTRY = re.compile(r"([^()]+)(?:\((.+)\))?", re.DOTALL)
+# Other programs lack these ways to do the same thing, so their files cannot be expected to name them.
+_SAME_POWER = {
+    "execute": ("execute_script", "install_*"),
+    "write_file": ("install_*",),
+    "web_fetch": ("web_crawl", "browser"),
+}
+
+
+class Rule(NamedTuple):
+    tool: str
+    pattern: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.tool}({self.pattern})" if self.pattern else self.tool
+
+
+class Access:
+    """What a subagent may use, gathered field by field."""
+
+    def __init__(self, document: Document, dialect: str) -> None:
+        self.document, self.dialect = document, dialect
+        #: None is the usual tools.
+        self.tools: list[Rule] | None = None
+        self.without: list[Rule] = []
+        self.interrupt_on: dict[str, Sequence[str]] = {}
+        #: By field and remark, the entries that it is about.
+        self._remarks: dict[tuple[str, str], list[str]] = {}
+
+    @property
+    def remarks(self) -> list[tuple[str, str]]:
+        """Each with its field."""
+        return [(key, f"{text}: {one_line(', '.join(about), 300)}") for (key, text), about in self._remarks.items()]
+
+    def remark(self, key: str, text: str, about: str) -> None:
+        self._remarks.setdefault((key, text), []).append(about)
+
+    def grant_only(self, key: str, entries: Iterable[str]) -> None:
+        self.tools = [rule for entry in entries for rule in self.rules(key, entry, restricts=False)]
+
+    def narrow(self, rules: Sequence[Rule]) -> None:
+        """Leaves one tool for these patterns alone, if the subagent has it."""
+        tool = rules[0].tool
+        if self.tools is None:
+            self.tools = [Rule("*")]
+            self.without += [Rule("browser"), Rule("delegation")]
+        if Rule(tool) in self.tools or Rule("*") in self.tools:
+            self.tools = [*(rule for rule in self.tools if rule != Rule(tool)), *rules]
+        self.without += map(Rule, _SAME_POWER.get(tool, ()))
+
+    def add_delegation(self) -> None:
+        if self.tools is None:
+            self.tools = [Rule("*")]
+            self.without.append(Rule("browser"))
+
+    def deny(self, rule: Rule) -> None:
+        self.without += _with_same_power(rule)
+        if rule.tool == "read_file" and rule.pattern:
+            # Only a permission rule also keeps searches and commands from the path.
+            self.interrupt_on[str(rule)] = ("reject",)
+
+    def ask(self, rule: Rule, decisions: Sequence[str] = DECISIONS, *, exactly: bool = False) -> None:
+        for each in map(str, [rule] if exactly else _with_same_power(rule)):
+            self.interrupt_on[each] = [d for d in self.interrupt_on.get(each, decisions) if d in decisions]
+
+    def rules(self, key: str, entry: str, *, restricts: bool) -> list[Rule]:
+        """The rules for an entry such as `Read`, `Bash(git:*)` or `Agent(a, b)`."""
+        match = _ENTRY.fullmatch(entry)
+        if not match and restricts:
+            raise self.document.error(key, f"`{entry}` is not a tool. Write TOOL or TOOL(pattern)")
+        name, pattern = (match[1].strip(), (match[2] or "").strip()) if match else (entry, "")
+        rules: list[Rule] = []
+        for tool in self.names(key, name, restricts=restricts):
+            if pattern in ("", "*"):
+                rules.append(Rule(tool))
+            elif tool == "task":
+                rules += (Rule(tool, agent.strip()) for agent in pattern.split(",") if agent.strip())
+            elif tool in _TAKES_PATTERN or tool == "browser" or tool.startswith("browser_"):
+                rules.append(Rule(tool, self._pattern(tool, pattern)))
+            elif tool in ("check_background", "message_task", "stop_task"):
+                rules += [] if restricts else [Rule(tool)]  # They reach only what `task` started.
+            elif self.dialect in ("core", "project") and tool not in OWN:
+                rules.append(Rule(tool, pattern))
+            else:
+                self.remark(key, "these cannot be narrowed, so the restriction covers the whole tool", entry)
+                rules += [Rule(tool)] if restricts else []
+        return rules
+
+    def names(self, key: str, name: str, *, restricts: bool, dialect: str = "") -> list[str]:
+        tools = translate(name, dialect or self.dialect, restricts=restricts)
+        if restricts and tools is None and (meant := misspelt(name)):
+            raise self.document.error(key, f"`{name}` is not a tool, so nothing would be held back. Is it `{meant}`?")
+        if tools is None:
+            self.remark(key, "ciri has no such tools, so these do nothing", name)
+        return tools or []
+
+    def _pattern(self, tool: str, pattern: str) -> str:
+        if tool == "execute" and pattern.endswith(" *"):
+            return pattern.removesuffix(" *") + ":*"
+        if self.dialect == "claude" and tool in (*PATH_TOOLS, "glob", "grep") and pattern.startswith("/"):
+            return pattern[1:] if pattern.startswith("//") else f".{pattern}"  # One slash is the project's root.
+        return pattern
+
+
+def _with_same_power(rule: Rule) -> list[Rule]:
+    editing = ("write_file", "edit_file")
+    same = [Rule(tool, rule.pattern) for tool in editing] if rule.pattern and rule.tool in editing else [rule]
+    return [*same, *map(Rule, _SAME_POWER.get(rule.tool, ()))]
+
+
+def split_entries(text: str) -> list[str]:
+    """The entries of `Read, Bash(git add:*) Agent(a, b)`. A bracket that is not closed spoils its entry."""
+    found, depth, start = [], 0, 0
+    for mark in re.finditer(r"[(),;]|\s++(?!\()", text + ","):
+        depth += {"(": 1, ")": -1}.get(mark[0], 0)
+        if (depth <= 0 and mark[0] not in "()") or mark.start() == len(text):
+            found.append(text[start : mark.start()].strip("\"'`"))
+            start = mark.end()
+    return [entry for entry in found if entry]

@@ -1,0 +1,180 @@
+"""Drafts: what a builder writes under `.ciri/drafts/`, and installs once it has passed its checks.
+
+An install tool asks once, through its actions, and then checks and installs:
+
+    def _installing(context, name, scope):
+        return drafts.locate(context, "skills", name).actions(scope)
+
+    @tool(effects=("write",), actions=_installing)
+    async def install_skill(context: Context, name: str, scope: drafts.Scope = "project") -> str:
+        draft = drafts.locate(context, "skills", name)
+        ...  # Check `draft.path`, and raise `ToolError` with what to mend.
+        return f"Installed {draft.install(context, scope)}"
+
+Everything here raises `ToolError`, in words for the builder's model.
+"""
+
+import difflib
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from weakref import WeakKeyDictionary
+
+from ciri_core import Action, App, Context, ToolError, excerpt, source_files
+
+from .subagents import SUFFIXES
+
+__all__ = ["Draft", "Kind", "Scope", "check_name", "locate"]
+
+Kind = Literal["skills", "toolkits", "subagents"]
+Scope = Literal["project", "core"]
+
+_MOST_FILES = 500
+_MOST_BYTES = 20 << 20
+_LONGEST_DIFF = 20_000
+_SECRETS = ".env"
+_located: "WeakKeyDictionary[Context, dict[tuple[str, str], Draft]]" = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    app: App
+    kind: Kind
+    name: str
+    #: Its folder, or a subagent's one file.
+    path: Path
+    #: What it held when it was located, which is what the user is shown and all that is installed.
+    #: Caches, environments and the secrets in its `.env` are not among these.
+    files: Mapping[Path, bytes]
+
+    def destination(self, scope: Scope) -> Path:
+        """Its folder or file once installed."""
+        folder = (self.app.folders.core if scope == "core" else self.app.folders.project) / self.kind
+        # The user may keep the core harness behind links. A project's links could lead anywhere.
+        return _without_links((folder.resolve() if scope == "core" else folder) / self.path.name)
+
+    def actions(self, scope: Scope) -> list[Action]:
+        """For the one question. A tool that also builds or tests the draft adds its own `execute` action."""
+        return [Action("write", self.name, self.destination(scope), preview=lambda: self.preview(scope))]
+
+    def preview(self, scope: Scope) -> str:
+        """Every file that would be added, changed or removed, with its diff."""
+        verb = "Replace" if self._installed(scope) else "Install"
+        lines = [f"{verb} the {self.kind[:-1]} {self.name}: {self.app.folders.show(self.destination(scope))}"]
+        for path, new in self._changes(scope).items():
+            if (old := path.read_bytes() if path.is_file() else None) != new:
+                lines.append(_diff(self.app.folders.show(path), old, new))
+        return "\n".join(lines)
+
+    def install(self, context: Context, scope: Scope) -> Path:
+        """Replaces any older version whole and removes the draft, so that `ciri undo` takes it back.
+
+        The draft's `.env` goes with it, with mode 0600; if it has none, the older version's stays.
+        Returns the destination. The tool call must have been permitted.
+        """
+        for path, data in self.files.items():
+            if not _without_links(path).is_file() or path.read_bytes() != data:
+                raise ToolError(f"{self.app.folders.show(path)} changed after the install began. Install it again.")
+        destination, secrets = self.destination(scope), _without_links(self.path / _SECRETS)
+        modes = {destination / path.relative_to(self.path): _mode(path) for path in self.files}
+        changes = self._changes(scope)
+        if secrets.is_file():
+            changes[_without_links(destination / _SECRETS)], modes[destination / _SECRETS] = secrets.read_bytes(), 0o600
+            changes[secrets] = None
+
+        for path, content in (changes | dict.fromkeys(self.files)).items():
+            if path.is_dir():
+                _remove_empty_folders(path)
+            context.saw(path)
+            context.write(path, content, mode=modes.get(path))
+        _remove_empty_folders(destination)
+        if self.path.is_dir():
+            shutil.rmtree(self.path, ignore_errors=True)  # Only what its build and tests made is left.
+        return destination
+
+    def _installed(self, scope: Scope) -> list[Path]:
+        destination = self.destination(scope)
+        return _named(destination.parent, self.name) if self.kind == "subagents" else _files_in(destination)
+
+    def _changes(self, scope: Scope) -> dict[Path, bytes | None]:
+        """Removals come first, as a new folder may have an old file's name."""
+        destination = self.destination(scope)
+        new = {_without_links(destination / path.relative_to(self.path)): data for path, data in self.files.items()}
+        return {**{path: None for path in self._installed(scope) if path not in new}, **new}
+
+
+def check_name(name: str) -> None:
+    """A name must be safe as a folder's, and as the `NAME` of a toolkit's `NAME__TOOL`."""
+    if len(name) > 64 or not re.fullmatch(r"[a-z0-9]+([-_][a-z0-9]+)*", name):
+        raise ToolError(
+            "A name has up to 64 lower-case letters and digits, with single hyphens or underscores between."
+        )
+
+
+def locate(context: Context, kind: Kind, name: str) -> Draft:
+    """The draft, read once for each tool call, so that what is installed is what the user approved.
+
+    It may have no links, and up to 500 files and 20 MB.
+    """
+    found = _located.setdefault(context, {})
+    if (kind, name) not in found:
+        found[kind, name] = _read(context.app, kind, name)
+    return found[kind, name]
+
+
+def _read(app: App, kind: Kind, name: str) -> Draft:
+    check_name(name)
+    path = _without_links(app.folders.drafts / kind / name)
+    files = _named(path.parent, name) if kind == "subagents" else _files_in(path)
+    if not files:
+        place = app.folders.show(path) + (".yaml" if kind == "subagents" else "/")
+        raise ToolError(f"There is no draft at {place}. Write it there first.")
+    if kind == "subagents" and len(files) > 1:
+        raise ToolError(f"There are several drafts: {', '.join(file.name for file in files)}. Keep one.")
+    if len(files) > _MOST_FILES or sum(file.stat().st_size for file in files) > _MOST_BYTES:
+        raise ToolError(f"A draft may have up to {_MOST_FILES} files and 20 MB. Remove what can be built or fetched.")
+    return Draft(app, kind, name, files[0] if kind == "subagents" else path, {f: f.read_bytes() for f in files})
+
+
+def _named(folder: Path, name: str) -> list[Path]:
+    named = (path for path in sorted(folder.glob("*")) if path.stem.lower() == name and path.suffix.lower() in SUFFIXES)
+    return [path for path in map(_without_links, named) if path.is_file()]
+
+
+def _files_in(folder: Path) -> list[Path]:
+    files = source_files(folder)
+    for parent in {folder, *(file.parent for file in files)} if files else ():
+        for entry in parent.iterdir():
+            _without_links(entry)
+    return [file for file in files if file != folder / _SECRETS]
+
+
+def _without_links(path: Path) -> Path:
+    if os.path.realpath(path) != str(path):
+        raise ToolError(f"{path} is a link, or is behind one. An install takes and replaces only real files.")
+    return path
+
+
+def _mode(path: Path) -> int:
+    return 0o755 if path.stat().st_mode & 0o100 else 0o644
+
+
+def _remove_empty_folders(folder: Path) -> None:
+    for parent, _, _ in os.walk(folder, topdown=False):
+        with suppress(OSError):
+            Path(parent).rmdir()
+
+
+def _diff(name: str, old: bytes | None, new: bytes | None) -> str:
+    if new is None:
+        return f"--- {name}\n(removed)"
+    if b"\0" in new or b"\0" in (old or b""):
+        return f"+++ {name}\n({len(new):,} bytes, not text)"
+    before, after = (data.decode(errors="replace").splitlines() for data in (old or b"", new))
+    diff = "\n".join(difflib.unified_diff(before, after, "/dev/null" if old is None else name, name, lineterm=""))
+    return excerpt(diff or f"+++ {name}", _LONGEST_DIFF)

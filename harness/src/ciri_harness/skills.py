@@ -1,0 +1,126 @@
+"""Agent Skills: folders with a SKILL.md, whose instructions are loaded when needed."""
+
+import os
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from ciri_core import App, Problem
+
+from .files import BadFile, Place, distinct, entries, read_text
+
+_MOST_FILES_NAMED = 100
+_NOT_RESOURCES = ("node_modules", "__pycache__")
+_FIELDS = (
+    "name description license compatibility metadata allowedtools disablemodelinvocation userinvocable "
+    "argumenthint whentouse model context agent hooks version author tags"
+)
+
+
+class Skill(NamedTuple):
+    name: str
+    description: str
+    instructions: str
+    #: With its links resolved.
+    folder: Path
+    #: `built-in`, `core`, `project`, `claude` or `agents`.
+    source: str
+    #: Whether models are told of it. The user can always attach it.
+    listed: bool = True
+
+    def briefing(self) -> str:
+        """The instructions, and what else the folder holds."""
+        names = list(islice(_resources(self.folder), _MOST_FILES_NAMED + 1))
+        if not names:
+            return self.instructions
+        listing = "\n".join(names[:_MOST_FILES_NAMED]) + ("\n…" if len(names) > _MOST_FILES_NAMED else "")
+        return (
+            f"{self.instructions}\n\nThis skill's files are in {self.folder}. Run a script by its full path; "
+            f'read a file with load_skill(name="{self.name}", file=…).\n{listing}'
+        )
+
+
+def list_skills(app: App) -> tuple[list[Skill], list[Problem]]:
+    """The skills that load, and what is wrong with the others. Of two with one name, the first found wins."""
+    skills: dict[str, Skill] = {}
+    problems: list[Problem] = []
+    for item in _found(app):
+        if isinstance(item, Problem):
+            problems.append(item)
+        elif (first := skills.setdefault(item.name.casefold(), item)).folder != item.folder:
+            cause = f"it is hidden by the {first.source} skill {first.name}, in {first.folder}"
+            problems.append(Problem(item.folder / "SKILL.md", 1, cause, fatal=False))
+    return list(skills.values()), problems
+
+
+def check_skill(app: App, folder: Path) -> Skill | Problem:
+    """Reads one skill, such as a draft, as if it were in the project harness.
+
+    Like any skill it may have a name other than its folder's, and a description of any length.
+    """
+    return _read(app, Place("project", folder.parent, True), folder)
+
+
+def _places(app: App) -> list[Place]:
+    folders, home = app.folders, Path.home()
+    return distinct(
+        [
+            Place("built-in", Path(__file__).with_name("builtin_skills"), False),
+            Place("core", folders.core / "skills", False),
+            Place("project", folders.project / "skills", True),
+            Place("claude", folders.root / ".claude/skills", True),
+            Place("agents", folders.root / ".agents/skills", True),
+            Place("claude", Path(app.env.get("CLAUDE_CONFIG_DIR") or home / ".claude", "skills"), False),
+            Place("agents", home / ".agents/skills", False),
+        ]
+    )
+
+
+def _found(app: App) -> Iterator[Skill | Problem]:
+    for place in _places(app):
+        try:
+            place.follow(app, place.folder)
+            for entry in entries(place.folder):
+                if (entry.is_symlink() or entry.is_dir()) and entry.name not in _NOT_RESOURCES:
+                    yield _read(app, place, place.folder / entry.name)
+        except BadFile as error:
+            yield error.problem(place.folder)
+
+
+def _read(app: App, place: Place, folder: Path) -> Skill | Problem:
+    path = folder
+    try:
+        real = place.follow(app, folder)
+        if not (entry := next((entry for entry in entries(real) if entry.name.lower() == "skill.md"), None)):
+            # Other programs keep more than skills in their folders.
+            return Problem(folder, 1, "it has no SKILL.md", fatal=place.source in ("core", "project"))
+        path = folder / entry.name
+        if entry.is_symlink():
+            place.follow(app, path)
+        return _define(read_text(path), real, folder.name, place.source)
+    except BadFile as error:
+        return error.problem(path)
+
+
+@lru_cache(maxsize=2048)
+def _define(text: str, folder: Path, folder_name: str, source: str) -> Skill:
+    from .documents import parse
+
+    document = parse(text, ".md", _FIELDS.split())
+    name, description = document.fields.get("name") or folder_name, document.fields.get("description")
+    if not isinstance(description, str) or not description.strip():
+        remedy = "Say what it does and when to use it, in front matter between two lines of `---`"
+        raise document.error("description", f"`description` is missing. {remedy}")
+    if not isinstance(name, str | int) or not (name := str(name).strip()).isprintable() or len(name) > 200:
+        raise document.error("name", "`name` must be one short line, such as release-tagging")
+    unlisted = str(document.fields.get("disablemodelinvocation")).lower() in ("true", "yes")
+    return Skill(str(name), description.strip(), document.body or description, folder, source, not unlisted)
+
+
+def _resources(folder: Path) -> Iterator[str]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _NOT_RESOURCES)
+        names = (str(Path(parent, name).relative_to(folder)) for name in sorted(files) if not name.startswith("."))
+        yield from (name for name in names if name.lower() != "skill.md")
