@@ -1,1 +1,68 @@
 """Toolkits: MCP servers as tools."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import click
+
+from ciri_core import App, Attachment, Check, Mention, SlashCommand, Thread, Toolset, hookimpl
+
+
+@hookimpl
+def ciri_tools(thread: Thread) -> Iterator[Toolset]:
+    from .discovery import find_toolkits
+
+    for toolkit in find_toolkits(thread.app):
+        if toolkit.state == "broken":
+            thread.app.warn(f"The toolkit {toolkit.name} did not load: {toolkit.problem}")
+        elif toolkit.server:
+            from .tools import load_tools
+
+            yield Toolset(toolkit.name, partial(load_tools, thread, toolkit))
+
+
+@hookimpl
+def ciri_commands() -> list[click.Command | SlashCommand]:
+    @click.group()
+    def toolkits() -> None:
+        """Toolkits: MCP servers whose tools agents can call."""
+
+    @toolkits.command("list")
+    @click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
+    @click.pass_obj
+    def list_toolkits(app: App, as_json: bool) -> None:
+        """Connect to each toolkit, and show its state and tools."""
+        from .status import listing
+
+        click.echo(listing(app, as_json))
+
+    async def show(thread: Thread, _: str) -> str:
+        from .status import as_text, survey
+
+        thread.app.reload()
+        return as_text(await survey(thread))
+
+    return [toolkits, SlashCommand("toolkits", "Show toolkits with their state and tools", show)]
+
+
+@hookimpl
+def ciri_mentions(app: App) -> Mention:
+    async def attach(thread: Thread, name: str) -> Attachment:
+        from .tools import attachment
+
+        return await attachment(thread, name)
+
+    def complete(typed: str) -> list[tuple[str, str]]:
+        from .discovery import find_toolkits
+
+        usable = (toolkit for toolkit in find_toolkits(app) if toolkit.server)
+        return [(t.name, f"{t.source} toolkit") for t in usable if typed.casefold() in t.name.casefold()]
+
+    return Mention("toolkits", attach, complete)
+
+
+@hookimpl
+def ciri_checks(app: App) -> list[Check]:
+    from .status import checks
+
+    return checks(app)

@@ -1,0 +1,129 @@
+"""Builds a toolkit folder, once for each version of its source, in a copy under the cache."""
+
+import asyncio
+import fcntl
+import shutil
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from ciri_core import App, CiriError, excerpt, spawn
+
+from .definitions import Command, Folder
+from .folders import digest, sources
+from .variables import build_env
+
+_STEP_SECONDS = 600
+_UNUSED_SECONDS = 30 * 24 * 3600
+_KEPT_OUTPUT = 200_000
+
+
+def build_folder(app: App, folder: Folder) -> Path:
+    return app.folders.cache.absolute() / "toolkits" / "builds" / folder.digest
+
+
+def is_built(app: App, folder: Folder) -> bool:
+    # The interpreter is a link, which breaks when the system's Python is replaced.
+    home = build_folder(app, folder)
+    return _marker(home).exists() and (home / (".venv/bin/python" if folder.language == "python" else "")).exists()
+
+
+async def build(app: App, folder: Folder) -> Command:
+    """The command that starts its server.
+
+    Environments cannot be moved, so it is built in place, under a lock, and counts only once it is marked.
+    """
+    home = build_folder(app, folder)
+    async with _locked(home):
+        if not is_built(app, folder):
+            await asyncio.to_thread(_remove_unused, home.parent)
+            try:
+                await asyncio.to_thread(_copy, folder, home)
+                await _install(app, folder, home)
+            except CiriError:
+                await asyncio.to_thread(remove_build, home)
+                raise
+        _marker(home).touch()
+    if folder.language == "node":
+        return Command(["node", str(home / folder.main)], folder.env, home)
+    return Command([str(home / ".venv/bin/python"), folder.main], {"PYTHONPATH": str(home), **folder.env}, home)
+
+
+def remove_build(home: Path) -> None:
+    _marker(home).unlink(missing_ok=True)
+    shutil.rmtree(home, ignore_errors=True)
+
+
+def uv() -> str:
+    from uv import find_uv_bin
+
+    return find_uv_bin()
+
+
+async def run(words: Sequence[str], cwd: Path, env: Mapping[str, str], seconds: float) -> tuple[bool, str]:
+    """Whether a command succeeded, and the end of what it printed."""
+    output = b""
+    streams = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.STDOUT}
+    try:
+        async with asyncio.timeout(seconds), spawn(*words, cwd=cwd, env={**env, "NO_COLOR": "1"}, **streams) as process:
+            assert process.stdout
+            while chunk := await process.stdout.read(_KEPT_OUTPUT):
+                output = (output + chunk)[-_KEPT_OUTPUT:]
+            succeeded = await process.wait() == 0
+    except TimeoutError:
+        succeeded, output = False, output + f"\n[Stopped after {seconds:g} s.]".encode()
+    return succeeded, output.decode(errors="replace").replace(f"{cwd}/", "").strip()
+
+
+def _copy(folder: Folder, home: Path) -> None:
+    remove_build(home)
+    for name, file in sources(folder.path).items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, home / name)
+    if digest(sources(home)) != folder.digest:
+        raise CiriError(f"{folder.path} changed after it was read, so it was not run.")
+
+
+async def _install(app: App, folder: Folder, home: Path) -> None:
+    if folder.language == "python":
+        steps = [[uv(), "sync", "--no-install-project", "--quiet"]]
+    elif shutil.which("npm"):
+        steps = [
+            ["npm", "install", "--include=dev", "--no-audit", "--no-fund"],
+            ["npm", "run", "build", "--if-present"],
+        ]
+    else:
+        raise CiriError("it needs Node.js and npm, which are not on PATH.")
+    for words in steps:
+        succeeded, output = await run(words, home, build_env(app), _STEP_SECONDS)
+        if not succeeded:
+            step = " ".join([Path(words[0]).name, *(word for word in words[1:] if not word.startswith("-"))])
+            raise CiriError(f"`{step}` failed:\n{excerpt(app.redact(output), 4000)}")
+    if not (home / folder.main).is_file():
+        raise CiriError(f'{folder.main}, the "main" of package.json, does not exist after the build.')
+
+
+@asynccontextmanager
+async def _locked(home: Path) -> AsyncIterator[None]:
+    home.parent.mkdir(parents=True, exist_ok=True)
+    with home.with_suffix(".lock").open("w") as lock:
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            await asyncio.sleep(0.1)
+        yield
+
+
+def _remove_unused(builds: Path) -> None:
+    """Each start of a server rewrites its lock file, so an old one means a build that nothing uses."""
+    for lock in builds.glob("*.lock"):
+        with suppress(OSError):
+            if lock.stat().st_mtime < time.time() - _UNUSED_SECONDS:
+                remove_build(lock.with_suffix(""))
+                lock.unlink()
+
+
+def _marker(home: Path) -> Path:
+    return home.with_suffix(".built")

@@ -1,0 +1,71 @@
+"""What a toolkit is, wherever it was defined."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Timeouts:
+    #: To connect and list the tools, once it is built.
+    startup: float = 30
+    #: For a call to answer or report progress.
+    call: float = 120
+
+
+@dataclass(frozen=True)
+class Command:
+    """A server on standard input and output."""
+
+    words: Sequence[str]
+    #: Its own variables.
+    env: Mapping[str, str]
+    cwd: Path
+    #: When the scripts that it names last changed, so that an edit restarts it.
+    versions: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A server on HTTP."""
+
+    url: str
+    headers: Mapping[str, str]
+    legacy_sse: bool
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A server's source, which is built and then run as a `Command`."""
+
+    #: Left out of the fingerprint, so that an installed draft keeps the tool list of its trial.
+    path: Path = field(repr=False)
+    #: Of its source files but `.env`, when it was read.
+    digest: str
+    language: Literal["python", "node"]
+    main: str
+    env: Mapping[str, str]
+
+
+Server = Command | Endpoint | Folder
+State = Literal["ready", "failed", "broken", "untrusted", "disabled", "hidden"]
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    name: str
+    source: Literal["core", "project"]
+    #: The file or folder that defines it.
+    path: Path
+    #: None if it cannot be used, for the reason in `state` and `problem`.
+    server: Server | None = None
+    timeouts: Timeouts = Timeouts()
+    state: State = "ready"
+    problem: str = ""
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes whenever the server must be started again."""
+        return hashlib.sha256(ascii((self.name, self.server, self.timeouts)).encode()).hexdigest()[:32]

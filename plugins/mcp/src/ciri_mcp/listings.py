@@ -1,0 +1,50 @@
+"""A server's tools, kept on disk so that ciri can offer them without starting it."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ciri_core import App, write_atomically
+
+from .definitions import Toolkit
+
+
+@dataclass(frozen=True)
+class Remote:
+    """A tool, under its server's name for it."""
+
+    name: str
+    description: str
+    schema: Mapping[str, Any]
+    read_only: bool
+    #: The server's names for parameters whose names a provider would refuse.
+    renamed: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Listing:
+    tools: dict[str, Remote] = field(default_factory=dict)
+    #: The tools that cannot be offered, each with the reason.
+    dropped: dict[str, str] = field(default_factory=dict)
+    #: In place of tools: why the server, which has never listed any, failed after a long wait.
+    slow_failure: str = ""
+
+
+def recall(app: App, toolkit: Toolkit) -> Listing | None:
+    try:
+        kept = json.loads(_file(app, toolkit).read_bytes())
+        return Listing(**{**kept, "tools": {name: Remote(**tool) for name, tool in kept["tools"].items()}})
+    except (OSError, ValueError, TypeError, KeyError, AttributeError):
+        return None
+
+
+def remember(app: App, toolkit: Toolkit, listing: Listing) -> None:
+    with suppress(OSError):  # Without the cache, the next start is only slower.
+        write_atomically(_file(app, toolkit), app.redact(json.dumps(listing, default=vars)).encode())
+
+
+def _file(app: App, toolkit: Toolkit) -> Path:
+    return app.folders.cache / "toolkits" / "tools" / f"{toolkit.fingerprint}.json"

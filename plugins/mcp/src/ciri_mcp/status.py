@@ -1,0 +1,95 @@
+"""What `ciri toolkits list`, `/toolkits` and `ciri doctor` show."""
+
+import asyncio
+import json
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+
+from ciri_core import App, Check, CiriError, Finding, Thread, printable
+
+from .definitions import State, Toolkit
+from .discovery import find_toolkits
+from .names import tool_name
+from .servers import current_tools
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    state: State
+    source: str
+    path: str
+    problem: str
+    tools: Sequence[str] = ()
+    #: The tools that are left out, each with the reason.
+    dropped: Mapping[str, str] = field(default_factory=dict)
+
+
+async def survey(thread: Thread) -> list[Status]:
+    return await asyncio.gather(*(_status(thread, toolkit) for toolkit in find_toolkits(thread.app)))
+
+
+def listing(app: App, as_json: bool) -> str:
+    async def look() -> list[Status]:
+        async with Thread(app) as thread:
+            return await survey(thread)
+
+    statuses = asyncio.run(look())
+    return json.dumps([asdict(status) for status in statuses], indent=2) if as_json else as_text(statuses)
+
+
+def as_text(statuses: Sequence[Status]) -> str:
+    lines = []
+    for status in statuses:
+        count = f", {_count(status)}" if status.state == "ready" else ""
+        details = [
+            status.problem,
+            textwrap.fill(", ".join(status.tools), 100, break_on_hyphens=False),
+            *(f"left out: {name}: {reason}" for name, reason in status.dropped.items()),
+        ]
+        lines.append(f"{status.name}: {status.state}{count} ({status.path})")
+        lines += (textwrap.indent(detail, "  ") for detail in details if detail)
+    return printable("\n".join(lines)) or 'No toolkits. Name one under "toolkits" in settings.json, or ask for one.'
+
+
+def checks(app: App) -> list[Check]:
+    async def none(thread: Thread) -> Finding:
+        return Finding("ok", "none configured")
+
+    found = [Check(f"toolkit {toolkit.name}", partial(_check, toolkit)) for toolkit in find_toolkits(app)]
+    return found or [Check("toolkits", none)]
+
+
+async def _check(toolkit: Toolkit, thread: Thread) -> Finding:
+    status = await _status(thread, toolkit)
+    match status.state:
+        case "ready" if status.dropped:
+            left_out = "; ".join(f"{name}: {reason}" for name, reason in status.dropped.items())
+            return Finding("warning", f"{_count(status)}; left out {left_out}", "Mend or update the server.")
+        case "ready":
+            return Finding("ok", _count(status))
+        case "disabled":
+            return Finding("ok", "disabled")
+        case "untrusted":
+            return Finding("warning", f"{status.path} is not trusted", "Run `ciri trust`.")
+        case "hidden":
+            return Finding("warning", f"{status.path} is hidden: {status.problem}", "Rename or remove one of them.")
+    return Finding("failed", status.problem, f"Mend it in {status.path}, then run `ciri toolkits list`.")
+
+
+async def _status(thread: Thread, toolkit: Toolkit) -> Status:
+    redact = thread.app.redact
+    status = Status(toolkit.name, toolkit.state, toolkit.source, str(toolkit.path), redact(toolkit.problem))
+    if not toolkit.server:
+        return status
+    try:
+        found = await current_tools(thread, toolkit)
+    except CiriError as error:
+        return replace(status, state="failed", problem=redact(str(error)))
+    return replace(status, tools=[tool_name(toolkit.name, name) for name in sorted(found.tools)], dropped=found.dropped)
+
+
+def _count(status: Status) -> str:
+    return "1 tool" if len(status.tools) == 1 else f"{len(status.tools)} tools"

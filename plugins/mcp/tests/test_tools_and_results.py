@@ -1,0 +1,160 @@
+import base64
+import json
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ciri_core import schema_problem
+from ciri_core.testing import call, wait_until
+from ciri_mcp.names import tool_name, toolkit_name
+from ciri_mcp.schemas import repair
+
+PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+
+
+def reading(name, schema=None, **keys):
+    return {"name": name, "inputSchema": schema or {"type": "object"}, "annotations": {"readOnlyHint": True}, **keys}
+
+
+def text(value):
+    return {"type": "text", "text": value}
+
+
+def test_odd_names_reach_the_right_tools(ciri, chat, plain):
+    names = ["files.read", "files/read", "files_read", "x" * 80 + "a", "x" * 80 + "b", "読む"]
+    ciri.settings(toolkits={"my kit": plain([reading(name) for name in names])})
+    chat.ask()
+    assert "my_kit__files_read" in chat.offered
+    results = chat.ask([call(name) for name in chat.offered])
+    assert sorted(json.loads(result)["tool"] for result in results) == sorted(names)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.text(max_size=80), st.sets(st.text("ab._ /é", max_size=70), max_size=8))
+def test_names_are_legal_and_distinct(toolkit, tools):
+    prefix = toolkit_name(toolkit)
+    names = {tool_name(prefix, tool) for tool in tools}
+    assert len(names) == len(tools)
+    assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) and name.partition("__")[0] == prefix for name in names)
+
+
+def test_a_changed_name_is_the_same_in_every_release():
+    assert tool_name("kit", "files.read") == "kit__files_read_601e4e"
+
+
+def test_a_loose_schema_is_repaired_or_that_tool_alone_is_dropped(ciri, chat, plain):
+    odd = {"properties": {"page[size]": {"type": "int"}, "context": {}}, "required": ["page[size]"]}
+    tools = [{"name": "bare"}, reading("odd", odd), reading("hopeless", {"type": "string"}), {"title": "?"}, 7]
+    ciri.settings(toolkits={"kit": plain(tools)})
+    chat.ask()
+    assert chat.offered == ["kit__bare", "kit__odd"]
+    assert any("'hopeless' was left out: its arguments are of type string" in warning for warning in chat.warnings)
+    [size] = chat.model.requests[-1].body["tools"][-1]["function"]["parameters"]["required"]
+    right, wrong = chat.ask(call("kit__odd", **{size: 5, "context": "c"}), call("kit__odd", **{size: "five"}))
+    assert json.loads(right)["arguments"] == {"page[size]": 5, "context": "c"}
+    assert "is not of type 'integer'" in wrong
+
+
+@pytest.mark.parametrize(
+    ("loose", "mended"),
+    [
+        ({"type": "array"}, {"type": "array", "items": {}}),
+        ({"type": "String", "required": True, "description": None}, {"type": "string"}),
+        ({"type": "string", "pattern": r"^\p{L}+$"}, {"type": "string"}),
+        ({"minimum": 0, "exclusiveMinimum": True}, {"minimum": 0}),
+        ({"$ref": "https://example.com/schema.json", "title": "T"}, {"title": "T"}),
+        ({"$ref": "#/$defs/missing"}, {}),
+        ({"items": [{"type": "string"}]}, {"prefixItems": [{"type": "string"}]}),
+        ("string", {"type": "string"}),
+        ({"enum": ["a"], "default": None}, {"enum": ["a"], "default": None}),
+    ],
+)
+def test_a_loose_parameter_is_mended(loose, mended):
+    assert repair({"properties": {"p": loose}}) == {"type": "object", "properties": {"p": mended}}
+
+
+def test_a_union_at_the_top_becomes_plain_properties():
+    branches = [{"properties": {"id": {"type": "integer"}}, "required": ["id"]}, {"$ref": "#/$defs/named"}]
+    schema = repair({"oneOf": branches, "$defs": {"named": {"properties": {"name": {"type": "string"}}}}})
+    assert schema["properties"] == {"id": {"type": "integer"}, "name": {"type": "string"}}
+    assert not {"oneOf", "required"} & set(schema)
+
+
+KEYWORDS = st.sampled_from(["type", "properties", "items", "required", "$ref", "anyOf", "allOf", "enum", "$defs", "a"])
+VALUES = st.sampled_from([None, True, 1, "object", "array", "a", "#", "#/$defs/a", "#/anyOf/0"])
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(
+    st.recursive(VALUES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYWORDS, inner), max_leaves=12)
+)
+def test_any_schema_is_made_valid_or_refused(written):
+    try:
+        schema = repair(written)
+    except ValueError:
+        return
+    assert schema["type"] == "object" and not schema_problem(schema)
+
+
+def test_hundreds_of_paged_tools_are_found_and_not_all_sent(ciri, chat, plain):
+    tools = [reading(f"report_{number}") for number in range(299)] + [reading("last", description="Refund an invoice")]
+    ciri.settings(toolkits={"kit": plain(tools, env={"PAGE": 40})})
+    chat.ask()
+    assert not chat.offered
+    found, called = chat.ask(call("find_tools", query="refund"), call("kit__last"))
+    assert "kit__last" in found and json.loads(called)["tool"] == "last"
+    assert chat.offered == ["kit__last"]
+
+
+def test_a_mention_offers_a_toolkit_s_tools_at_once(ciri, chat, plain):
+    ciri.settings(toolkits={"small": plain(), "large": plain([reading(f"tool{number}") for number in range(30)])})
+    chat.ask(text="Use @toolkits:Small.")
+    assert "small__echo" in chat.offered and "large__tool1" not in chat.offered
+
+
+def test_only_a_tool_that_is_declared_to_read_runs_unasked(ciri, chat, plain):
+    ciri.settings(toolkits={"kit": plain()}, mode="workspace")
+    read, changed = chat.ask(call("kit__echo"), call("kit__change"))
+    assert '"tool": "echo"' in read and "needs approval" in changed
+    chat.app.configure(allow=["kit__*"])
+    assert '"tool": "change"' in chat.ask(call("kit__change"))[0]
+
+
+def test_a_cached_list_gives_way_to_the_server_s_own(ciri, chat, plain):
+    ciri.settings(toolkits={"kit": plain([reading("gone"), reading("turned"), reading("die")])})
+    chat.ask(call("kit__die"))
+    plain([{"name": "turned"}, reading("new")])
+    gone, turned = chat.ask(call("kit__gone"), call("kit__turned"))
+    assert "no longer has this tool" in gone and "needs approval" in turned
+    chat.ask()
+    assert chat.offered == ["kit__new", "kit__turned"]
+
+
+def test_a_server_can_announce_new_tools(ciri, chat, plain):
+    ciri.settings(toolkits={"kit": plain()})
+    chat.ask(call("kit__grow"))
+    wait_until(lambda: chat.ask() or "kit__grown" in chat.offered, 10)
+
+
+def test_each_kind_of_result_reaches_the_model(ciri, chat, plain):
+    ciri.settings(toolkits={"kit": plain()})
+    sound = {"type": "audio", "mimeType": "audio/x-wav", "data": base64.b64encode(b"RIFF").decode()}
+    replies = [
+        ({"content": [text("a"), text("b")]}, "a\nb"),
+        ({"content": [text("no such page")], "isError": True}, "Error: no such page"),
+        ({"content": [], "structuredContent": {"n": 1}}, '{"n": 1}'),
+        ({"content": [text('{"n":1}')], "structuredContent": {"n": 1}}, '{"n":1}'),
+        ({"content": [text("One row")], "structuredContent": {"rows": [1]}}, 'One row\n{"rows": [1]}'),
+        ({"content": [{"type": "resource", "resource": {"uri": "kit://a", "text": "A"}}]}, "[Resource kit://a]\nA"),
+        ({"content": [{"type": "resource_link", "uri": "kit://b", "name": "B"}]}, "[Resource B: kit://b]"),
+    ]
+    assert chat.ask([call("kit__reply", result=reply) for reply, _ in replies]) == [shown for _, shown in replies]
+
+    saved, invalid = chat.ask([call("kit__reply", result={"content": content}) for content in ([sound], "text")])
+    assert Path(saved.removesuffix("]").partition("saved as ")[2]).read_bytes() == b"RIFF"
+    assert "not valid MCP: content" in invalid
+    chat.ask(call("kit__reply", result={"content": [{"type": "image", "mimeType": "image/png", "data": PNG}]}))
+    assert f"data:image/png;base64,{PNG}" in json.dumps(chat.model.requests[-1].body)
