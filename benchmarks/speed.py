@@ -1,0 +1,169 @@
+"""Runs ciri beside its peers against one scripted server, and prints the table of docs/performance.md.
+
+    .venv/bin/python benchmarks/speed.py [--runs N] [--only MEASURE]
+
+ciri runs with every plugin, the journal on and the subagent limits lifted. Runs alternate between the
+programs, and each figure is a median.
+"""
+
+import argparse
+import json
+import tempfile
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from statistics import median
+
+from peers import measure, peer
+
+from ciri_core.testing import Ciri, Say, ScriptedModel, call
+
+READ = call("read_file", file_path="notes.txt")
+AGENTS = Path(__file__).parent.resolve() / "peer_agents"
+
+
+class Bench:
+    def __init__(self, folder, model, runs):
+        self.model, self.runs, self.ciri = model, runs, Ciri(folder, model)
+        self.ciri.settings(subagent={"max_parallel": 0, "max_spawned": 0, "max_completed": 0})
+        self.ciri.write("notes.txt", "".join(f"line {number} of a short file\n" for number in range(40)))
+        self.env = {**self.ciri.env, "LLM_USER_PATH": str(folder / "llm")}
+        self.commands = {"ciri": [self.ciri.executable, "do"]}
+
+    def run(self, program, prompt, **env):
+        if program not in self.commands:
+            self.commands[program] = self.peer_command(program)
+        self.model.requests.clear()
+        return measure([*self.commands[program], prompt], env=self.env | env, cwd=self.ciri.project, answer="done")
+
+    def peer_command(self, name):
+        if name != "llm":
+            return [peer(name) / "python", AGENTS / f"with_{name.replace('-', '_')}.py"]
+        models = [{"model_id": "scripted", "model_name": "scripted", "api_base": self.model.url}]
+        self.ciri.write(Path(self.env["LLM_USER_PATH"], "extra-openai-models.yaml"), json.dumps(models))
+        return [peer(name) / "llm", "-m", "scripted"]
+
+    def medians(self, programs, one_run):
+        """After one run of each to warm caches."""
+        rounds = [{program: one_run(program) for program in programs} for _ in range(self.runs + 1)][1:]
+        return {program: median(figures[program] for figures in rounds) for program in programs}
+
+    def children(self, program, count):
+        """Each reads a file and answers: two model calls of 200 ms."""
+        arguments = {"input": "child job"} if program == "openai-agents" else {"description": "child job"}
+        named = {} if program == "openai-agents" else {"subagent_type": "general-purpose"}
+        self.model.script([call("task", **arguments, **named)] * count, "done", when="fan out")
+        self.model.script(Say(calls=[READ], delay=0.2), Say("read it", delay=0.2), when="child job")
+        cost = self.run(program, "fan out")
+        assert sum("read it" in result for result in self.model.requests[-1].results) == count
+        return cost
+
+    def steps(self, program, count):
+        """Seconds from the first model call to the last, so that start-up is left out."""
+        times = []
+
+        def reply(request):
+            times.append(time.perf_counter())
+            return READ if len(times) <= count else "done"
+
+        self.model.script(reply, when="read on")
+        self.run(program, "read on")
+        assert "line 39 of" in self.model.requests[-1].last
+        return times[-1] - times[0]
+
+
+def compare(label, figures, unit, scale=1):
+    ours = figures.pop("ciri")
+    for name, theirs in figures.items():
+        print(f"| {label} | {ours * scale:.2f} {unit} | {name}: {theirs * scale:.2f} {unit} | {ours / theirs:.2f} |")
+
+
+def one_shot(bench):
+    bench.model.script("done", when="say done")
+    compare("CPU time of a one-shot", bench.medians(["ciri", "llm"], lambda p: bench.run(p, "say done").cpu), "s")
+    bench.run("ciri", "say done")
+    print(f"| First model call | {bench.model.requests[0].size / 1000:.1f} KB | | |")
+
+
+def steps(bench):
+    figures = bench.medians(["ciri", "openai-agents"], lambda program: bench.steps(program, 50) / 50)
+    compare("Time a step, over 50 steps", figures, "ms", 1000)
+
+
+def children(bench):
+    figures = bench.medians(["ciri", "openai-agents", "deepagents"], lambda p: bench.children(p, 256).wall)
+    compare("Wall time of 256 children", figures, "s")
+
+
+def memory(bench):
+    costs = [bench.children("ciri", 1000) for _ in range(bench.runs)]
+    peak, wall = median(cost.megabytes for cost in costs), median(cost.wall for cost in costs)
+    print(f"| 1,000 children | {peak:.0f} MB, {wall:.1f} s | | |")
+
+
+def journal(bench):
+    sizes = []
+    for count in (50, 500):
+        for file in bench.ciri.core.glob("journal.db*"):
+            file.unlink()
+        bench.steps("ciri", count)
+        sizes.append(sum(file.stat().st_size for file in bench.ciri.core.glob("journal.db*")) / 1000)
+    print(f"| Journal after 500 steps | {sizes[1]:.0f} KB | after 50: {sizes[0]:.0f} KB | {sizes[1] / sizes[0]:.1f} |")
+
+
+class Anthropic(BaseHTTPRequestHandler):
+    """Answers "done" in the Messages format."""
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        usage = {"input_tokens": 10, "output_tokens": 1}
+        events = {
+            "message_start": {"message": {"id": "m", "role": "assistant", "content": [], "usage": usage}},
+            "content_block_start": {"index": 0, "content_block": {"type": "text", "text": ""}},
+            "content_block_delta": {"index": 0, "delta": {"type": "text_delta", "text": "done"}},
+            "content_block_stop": {"index": 0},
+            "message_delta": {"delta": {"stop_reason": "end_turn"}, "usage": usage},
+            "message_stop": {},
+        }
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        for kind, data in events.items():
+            self.wfile.write(f"event: {kind}\ndata: {json.dumps({'type': kind, **data})}\n\n".encode())
+
+    def log_message(self, *_):
+        pass
+
+
+def litellm(bench):
+    bench.model.script("done", when="say done")
+    with HTTPServer(("127.0.0.1", 0), Anthropic) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        env = {
+            "CIRI_MODEL": "anthropic/claude-sonnet-4-5",
+            "ANTHROPIC_API_KEY": "sk-scripted-key",
+            "ANTHROPIC_API_BASE": f"http://127.0.0.1:{server.server_port}",
+        }
+        figures = bench.medians(["ciri", "llm"], lambda program: bench.run(program, "say done", **env).cpu)
+        server.shutdown()
+    compare("CPU time of a one-shot through litellm", figures, "s")
+
+
+MEASURES = {function.__name__: function for function in (one_shot, steps, children, memory, journal, litellm)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--only", choices=MEASURES, action="append")
+    options = parser.parse_args()
+    print("| Measure | ciri | Against | Ratio |\n|---|---|---|---|")
+    for name in options.only or MEASURES:
+        with tempfile.TemporaryDirectory() as folder, ScriptedModel() as model:
+            MEASURES[name](Bench(Path(folder), model, options.runs))
+            assert not model.objections, model.objections
+
+
+if __name__ == "__main__":
+    main()
