@@ -1,14 +1,35 @@
 """The tools that read, search and change files, and run commands."""
 
-from ciri_core import Tool, hookimpl
+import sys
+
+from ciri_core import Check, Finding, Thread, Tool, hookimpl
 
 
 @hookimpl
 def ciri_tools() -> list[Tool]:
-    from .commands import execute
+    from .commands import execute, execute_script
     from .editing import edit_file, write_file
     from .planning import follow_up_with_human, write_todos
     from .reading import read_file
     from .searching import glob, grep, ls
 
-    return [ls, read_file, glob, grep, write_file, edit_file, execute, write_todos, follow_up_with_human]
+    files = [ls, read_file, glob, grep, write_file, edit_file]
+    return [*files, execute, execute_script, write_todos, follow_up_with_human]
+
+
+@hookimpl
+def ciri_checks() -> Check:
+    return Check("sandbox", _check_sandbox)
+
+
+async def _check_sandbox(thread: Thread) -> Finding:
+    from . import sandbox
+
+    if not (problem := sandbox.problem(thread.app)):
+        return Finding("ok", "bubblewrap confines commands")
+    remedy = (
+        "Install the package bubblewrap, and let it make user namespaces: containers and AppArmor may forbid that."
+        if sys.platform == "linux"
+        else "Add allow rules for the commands that you trust, or run ciri in a Linux virtual machine."
+    )
+    return Finding("warning", f"{problem}, so workspace mode asks for commands not proven harmless", remedy)
