@@ -9,4 +9,4 @@ from . import commands, manage
 
 @hookimpl
 def ciri_commands() -> list[click.Command]:
-    return [commands.do, commands.resume, *manage.COMMANDS]
+    return [commands.chat, commands.do, commands.resume, *manage.COMMANDS]

@@ -88,7 +88,7 @@ def _with(*options: Callable[[F], F]) -> Callable[[F], F]:
 @click.argument("prompt", nargs=-1, metavar="PROMPT")
 @_with(*_SESSION_OPTIONS, *_OUTPUT_OPTIONS)
 @click.pass_obj
-def do(app: App, prompt: str | Sequence[str], **options: Any) -> None:
+def do(app: App, /, prompt: str | Sequence[str], **options: Any) -> None:
     """Run one request and print its answer.
 
     Piped input is attached if it starts within 3 s. With a `-` argument ciri waits for it, and
@@ -106,11 +106,22 @@ def do(app: App, prompt: str | Sequence[str], **options: Any) -> None:
 @click.argument("named", required=False, metavar="[THREAD]")
 @_with(*_SESSION_OPTIONS, *_OUTPUT_OPTIONS)
 @click.pass_obj
-def resume(app: App, named: str | None, thread: str | None, **options: Any) -> None:
+def resume(app: App, /, named: str | None, thread: str | None, **options: Any) -> None:
     """Finish an interrupted or limited request.
 
     THREAD is this project's latest unless given. Permissions are this run's, not the old one's.
     """
     from .oneshot import OneShot
 
-    OneShot(app, Options(**options | {"latest": True}, thread=thread if named is None else named)).resume()
+    options.update(latest=True, thread=thread if named is None else named)
+    OneShot(app, Options(**options)).resume()
+
+
+@click.command()
+@_with(*_SESSION_OPTIONS)
+@click.pass_obj
+def chat(app: App, /, **options: Any) -> None:
+    """Open the REPL. `ciri` alone does the same."""
+    from .repl.start import start
+
+    start(app, Options(**options))

@@ -4,16 +4,17 @@ import json
 import os
 import sys
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NoReturn
 
 from ciri_core import App, CiriError, Event, Notice, Result, Retrying, Thread, Usage, printable
 
-from . import reports
+from . import onboarding, reports, tty
+from .asking import Front, TerminalUser
 from .commands import Options
 from .piped import read_request
-from .progress import ProgressLines
+from .plain import PlainFront
 from .signals import INTERRUPTED, Stopper
 
 _EXIT_CODES = {"stopped": INTERRUPTED, "failed": 1, "limit": 3}
@@ -27,62 +28,76 @@ class OneShot:
         self._thread: Thread | None = None
         self._result: Result | None = None
         self._concluded = False
-        self._progress: Callable[[Event], None] = ProgressLines(self._say)
         # From here on, whatever a plugin or its child process prints goes to standard error.
         self._out = os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace")
         os.dup2(2, 1)
         sys.stdout = sys.stderr
-        self._stopper = Stopper(lambda: self._conclude(self._result or self._without_result("stopped", "interrupted")))
+        self._keyboard = tty.keyboard()
+        self._restore_terminal = tty.restorer(self._keyboard)
+        self._plain = PlainFront(2, self._keyboard, app.redact)
+        self._front: Front = self._plain
+        self._stopper = Stopper(self._last_words)
 
     def do(self, words: Sequence[str]) -> NoReturn:
-        def prepare() -> Callable[[Thread], Awaitable[Result]]:
-            terms = self._terms()
+        with self._errors_as_results():
+            thread_id, terms = self._prepare()
             text, attachments = read_request(self._app, words)
-            return lambda thread: thread.run(text, agent=self._options.agent, attachments=attachments, **terms)
 
-        self._run(prepare)
+            async def request(thread: Thread) -> Result:
+                await onboarding.offer_model(thread, self._front)
+                self._started = time.monotonic()
+                return await thread.run(text, agent=self._options.agent, attachments=attachments, **terms)
+
+            self._stopper.run(self._run(thread_id, request))
 
     def resume(self) -> NoReturn:
-        def prepare() -> Callable[[Thread], Awaitable[Result]]:
+        with self._errors_as_results():
+            thread_id, terms = self._prepare()
             if self._options.agent:
                 self._app.warn("--agent is ignored: a resumed request stays with the agent that had it.")
-            terms = self._terms()
-            return lambda thread: thread.resume(**terms)
+            self._stopper.run(self._run(thread_id, lambda thread: thread.resume(**terms)))
 
-        self._run(prepare)
-
-    def _terms(self) -> dict[str, Any]:
-        options = self._options
-        return {"schema": options.read_schema(), "token_budget": options.token_budget, "max_cost_usd": options.max_cost}
-
-    def _run(self, prepare: Callable[[], Callable[[Thread], Awaitable[Result]]]) -> NoReturn:
+    @contextmanager
+    def _errors_as_results(self) -> Iterator[None]:
+        """`--json` always ends with a result. The kernel words the error and chooses the exit code."""
         try:
-            self._options.apply(self._app)
-            thread_id = self._options.thread_id(self._app)
-            self._stopper.run(self._request(thread_id, prepare()))
+            yield
         except Exception as error:
-            # The kernel words the error and chooses the exit code.
-            if self._options.as_json:
+            if self._options.as_json and not self._concluded:
                 reason = str(error) if isinstance(error, CiriError) else repr(error)
                 self._print_event(self._without_result("failed", self._app.redact(reason)))
             raise
-        assert self._result
-        self._conclude(self._result)
-        sys.exit(_EXIT_CODES.get(self._result.status, _UNAPPROVED if self._result.unapproved else 0))
 
-    async def _request(self, thread_id: str | None, start: Callable[[Thread], Awaitable[Result]]) -> None:
-        self._started = time.monotonic()
-        async with Thread(self._app, thread_id, listener=self._listen) as self._thread:
-            await start(self._thread)
+    def _prepare(self) -> tuple[str | None, dict[str, Any]]:
+        """The thread's id, and the request's schema and limits."""
+        options = self._options
+        options.apply(self._app)
+        limits = {"token_budget": options.token_budget, "max_cost_usd": options.max_cost}
+        return options.thread_id(self._app), {"schema": options.read_schema(), **limits}
+
+    async def _run(self, thread_id: str | None, request: Callable[[Thread], Awaitable[Result]]) -> int:
+        with self._choose_front():
+            user = None if self._keyboard is None else TerminalUser(self._front)
+            async with Thread(self._app, thread_id, listener=self._listen, user=user) as self._thread:
+                result = await request(self._thread)
+        self._conclude(result)
+        return _EXIT_CODES.get(result.status, _UNAPPROVED if result.unapproved else 0)
+
+    def _choose_front(self) -> AbstractContextManager[None]:
+        if self._options.as_json or not tty.can_redraw(2):
+            return nullcontext()
+        from .screen.live import LiveFront
+
+        self._front = LiveFront(self._keyboard, self._app.redact, self._stopper.stop)
+        return self._front.showing()
 
     def _listen(self, event: Event) -> None:
         if isinstance(event, Result):
             self._result = event  # Held back, so that it is the last line whatever closing the thread reports.
-            return
-        if self._options.as_json and not self._print_event(event):
+        elif self._options.as_json and not self._print_event(event):
             self._stopper.stop()  # The reader has gone, as after `| head`.
         if not self._options.as_json or isinstance(event, Notice | Retrying):
-            self._progress(event)
+            self._front.listen(event)
 
     def _without_result(self, status: Any, reason: str) -> Result:
         """For a run that ended before its request did."""
@@ -91,13 +106,17 @@ class OneShot:
         usage = Usage(cost_usd=None) if thread else Usage()
         return Result(reports.MAIN, status, reason, "", thread.id if thread else "", [], [], [], usage, [])
 
+    def _last_words(self) -> None:
+        self._restore_terminal()
+        self._conclude(self._result or self._without_result("stopped", "interrupted"))
+
     def _conclude(self, result: Result) -> None:
         if self._concluded:
             return
         self._concluded = True
         if self._options.as_json:
             self._print_event(result)
-        elif result.text:
+        elif result.text and result.status != "stopped":
             self._print((printable(result.text) if self._out.isatty() else result.text).removesuffix("\n"))
 
         lines = reports.closing(result, time.monotonic() - self._started)
@@ -105,7 +124,7 @@ class OneShot:
             lines.append(f"Nobody could be asked for approval. To allow it: {reports.allow_flags(result.unapproved)}")
         if result.status != "completed" and result.thread:
             lines.append(f"To go on with it: ciri resume {result.thread}")
-        self._say("\n".join(lines))
+        self._plain.write("".join(f"{line}\n" for line in lines))
 
     def _print_event(self, event: Event) -> bool:
         return self._print(json.dumps(event.to_json()))
@@ -118,7 +137,3 @@ class OneShot:
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._out.fileno())
             return False
         return True
-
-    def _say(self, text: str) -> None:
-        with suppress(OSError):  # The work matters more than its log.
-            os.write(2, f"{self._app.redact(text)}\n".encode(errors="replace"))

@@ -1,0 +1,75 @@
+"""Progress and questions as plain lines, for logs and for terminals that cannot redraw."""
+
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+
+from ciri_core import Event, Notice, Progressed, Retrying, TaskChanged, ToolEnded, ToolStarted, printable
+
+from . import reports, tty
+from .asking import Ask
+
+
+class PlainFront:
+    """Writes to a file descriptor, and takes answers from `keyboard`."""
+
+    def __init__(self, output: int, keyboard: int | None, redact: Callable[[str], str]) -> None:
+        self._output, self._keyboard, self._redact = output, keyboard, redact
+        self._tenths: dict[str, int] = {}
+        #: While a question is open, lines wait here so that they do not bury it.
+        self._held: list[str] | None = None
+
+    def listen(self, event: Event) -> None:
+        who = "" if event.task == reports.MAIN else f"[{event.task}] "
+        match event:
+            case Notice():
+                self.show(f"ciri: warning: {event.text}")
+            case Retrying():
+                self.show(f"{who}retrying in {reports.seconds(event.seconds)}: {reports.line(event.reason)}")
+            case TaskChanged() if who and event.status != "queued":
+                name = reports.title(event.name, event.agent)
+                if event.status == "running":
+                    self.show(f"{who}{name} started" + ("" if event.parent == reports.MAIN else f" by {event.parent}"))
+                else:
+                    reason = f": {reports.line(event.reason)}" if event.reason else ""
+                    self.show(f"{who}{name} {event.status}{reason} · {reports.spent(event.seconds, event.usage)}")
+            case ToolStarted() if event.tool != "task":
+                self.show(who + reports.call(event.tool, event.arguments))
+            case ToolEnded(failed=True):
+                self.show(f"{who}{reports.line(event.tool)} failed: {reports.line(event.text)}")
+            case Progressed():
+                tenth = int(10 * event.done / event.total) if event.total else 0
+                if self._tenths.get(event.label) != tenth:
+                    self._tenths[event.label] = tenth
+                    self.show(who + reports.line(event.label) + (f" {tenth * 10}%" if event.total else ""))
+
+    def show(self, text: str, style: str = "") -> None:
+        if self._held is None:
+            self.write(f"{text}\n")
+        else:
+            self._held.append(text)
+
+    def write(self, text: str) -> None:
+        # The work matters more than its log.
+        with suppress(OSError), open(self._output, "wb", closefd=False) as stream:
+            stream.write(printable(self._redact(text)).encode())
+
+    async def ask(self, ask: Ask) -> str | None:
+        assert self._keyboard is not None
+        options = [f"  {option.keys[0]}  {option.label}" for option in ask.options]
+        current = f"It is now:\n{ask.initial}\nType the whole replacement on one line." if ask.initial else ""
+        self._held = []
+        try:
+            with tty.hidden(self._keyboard) if ask.secret else nullcontext():
+                tty.forget_typing(self._keyboard)
+                self.write("\n".join(filter(None, [f"\n{ask.title}", ask.body, current, *options, ask.problem])))
+                self.write("\nAnswer > ")
+                while (typed := await self._read_answer(self._keyboard)) is not None and ask.objection(typed):
+                    self.write(f"{ask.objection(typed)}\nAnswer > ")
+                return typed
+        finally:
+            held, self._held = self._held, None
+            for text in held:
+                self.show(text)
+
+    async def _read_answer(self, keyboard: int) -> str | None:
+        return await tty.read_line(keyboard)

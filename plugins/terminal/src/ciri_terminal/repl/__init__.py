@@ -1,0 +1,1 @@
+"""`ciri` with no command: a prompt that stays usable while agents work."""

@@ -1,0 +1,73 @@
+"""Completes `/commands`, their arguments and `@mentions`. It runs in a worker thread, so typing never waits."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+
+from .. import reports
+from . import slash
+from .session import Session
+
+_COMMAND = re.compile(r"/([\w:-]*)(?: +(\S*))?")
+_MENTION = re.compile(r'(?<![\w@])@(\w*)(?::("[^"]*|[^\s"]*))?$')
+_KINDS = {
+    "subagents": "give the request to a subagent",
+    "skills": "load a skill",
+    "toolkits": "offer a toolkit's tools",
+    "files": "attach a file",
+    "folders": "attach a folder's listing",
+}
+_MOST = 100
+
+Pairs = Iterable[tuple[str, str]]
+
+
+class ReplCompleter(Completer):
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
+        # A plugin's or a setting's fault is reported when the line is sent, not at each key.
+        with suppress(Exception):
+            if command := _COMMAND.fullmatch(document.text_before_cursor):
+                yield from islice(self._command(command[1], command[2]), _MOST)
+            elif mention := _MENTION.search(document.current_line_before_cursor[-1000:]):
+                yield from islice(self._mention(mention[1], mention[2]), _MOST)
+
+    def _command(self, name: str, argument: str | None) -> Iterator[Completion]:
+        if argument is None:
+            commands = ((each, command.help) for each, command in sorted(self._session.commands.items()))
+            return (_completion(f"/{each}", f"/{name}", about) for each, about in _matching(commands, name))
+        values = _matching(slash.arguments(self._session, name), argument)
+        return (_completion(value, argument, about) for value, about in values)
+
+    def _mention(self, kind: str, typed: str | None) -> Iterator[Completion]:
+        app = self._session.app
+        kinds: dict[str, Callable[[str], Pairs]] = {"subagents": self._subagents}
+        for mention in app.plugins.collect("ciri_mentions", app=app):
+            kinds.setdefault(mention.kind, mention.complete)
+        if typed is None:
+            for name in (name for name in kinds if name.startswith(kind)):
+                yield _completion(f"@{name}:", f"@{kind}", _KINDS.get(name, ""))
+        elif kind in kinds:
+            for value, about in kinds[kind](typed.removeprefix('"')):
+                # Unquoted, a value ends at a space, and punctuation at its end belongs to the sentence.
+                needs_quotes = re.search(r"\s|[^./][.,;:!?)'`]$", value)
+                yield _completion(f'"{value}"' if needs_quotes else value, typed, about)
+
+    def _subagents(self, typed: str) -> Pairs:
+        return _matching(((agent.name, agent.description) for agent in self._session.app.roster().subagents), typed)
+
+
+def _matching(pairs: Pairs, typed: str) -> Pairs:
+    """Those that hold the typed text, and first those that start with it."""
+    found = [pair for pair in pairs if typed.casefold() in pair[0].casefold()]
+    return sorted(found, key=lambda pair: not pair[0].casefold().startswith(typed.casefold()))
+
+
+def _completion(text: str, typed: str, about: str) -> Completion:
+    return Completion(text, -len(typed), reports.line(text), reports.line(about, 120))

@@ -1,0 +1,191 @@
+"""The prompt, its menu and the status line, below the live area."""
+
+import asyncio
+import time
+from contextlib import suppress
+from importlib import import_module
+
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.completion import ThreadedCompleter
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition, has_completions, has_focus, is_searching
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.layout import AnyContainer, CompletionsMenu, VSplit, Window
+from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
+from prompt_toolkit.widgets import SearchToolbar
+from rich.text import Text
+
+from ciri_core import App, CiriError, excerpt, printable
+
+from .. import reports
+from ..screen.board import Board
+from ..screen.dialog import Dialog
+from ..screen.paint import size_of
+from ..screen.strays import prints_to
+from ..signals import INTERRUPTED
+from .completion import ReplCompleter
+from .history import History
+from .session import Session
+
+_KEYBOARD, _OUTPUT = 0, 1
+_LABEL = "You > "
+_SECOND_CTRL_C_SECONDS = 2
+
+
+class PromptFront(Dialog):
+    attended = True
+    _session: Session
+
+    def __init__(self, app: App) -> None:
+        self._ciri = app
+        self._draft = Buffer(history=History(app), multiline=True, complete_while_typing=True, tempfile_suffix=".md")
+        self._leaves_until = 0.0
+        super().__init__(Board(app.redact, answers=True), _KEYBOARD, _OUTPUT, lambda: self._session.interrupt())
+        self.listen, self.show = self.board.listen, self.board.show
+        self.app.layout.focus(self._draft)
+
+    async def serve(self, session: Session) -> int:
+        self._session = session
+        self._draft.completer = ThreadedCompleter(ReplCompleter(session))
+        folder = reports.line(str(self._ciri.folders.root))
+        self.board.keep(Text.assemble(("ciri", "bold cyan"), (f" in {folder}", "dim")))
+        self.board.show("Type / for commands, and @ for subagents, skills and files.", "dim")
+        # The first answer should not wait for this import, and nor should the prompt.
+        loop = asyncio.get_running_loop()
+        loop.call_later(0.3, loop.run_in_executor, None, import_module, "..screen.markdown", __package__)
+        with prints_to(self.board), suppress(EOFError):
+            return await self.run()
+        return INTERRUPTED
+
+    def settle(self, *, forget: bool = False) -> None:
+        self.board.settle(forget=forget)
+        self.app.invalidate()
+
+    def leave(self, code: int = 0) -> None:
+        if self.app.is_running and not self.app.is_done:
+            self.app.exit(result=code)
+
+    def close(self) -> None:
+        with suppress(OSError):  # The terminal was hung up.
+            self.print_kept()
+
+    # A question takes the keyboard only from an empty prompt.
+
+    def opened(self) -> None:
+        if not self._draft.text and not is_searching():
+            self.app.layout.focus(self.answer)
+
+    def closed(self, unsent: str) -> None:
+        self.app.layout.focus(self._draft)
+        if unsent:
+            self._draft.document = Document(self._draft.text + unsent)
+
+    def footer(self) -> list[AnyContainer]:
+        search = SearchToolbar(ignore_case=True, backward_search_prompt="Search history: ")
+        control = BufferControl(self._draft, search_buffer_control=search.control, preview_search=True)
+        menu = CompletionsMenu(max_height=8, scroll_offset=1)
+        return [
+            Window(height=1),
+            self.field(control, _LABEL, "class:label"),
+            search,
+            VSplit([Window(width=len(_LABEL) - 1, height=0), menu, Window(height=0)], height=self._menu_height),
+            Window(FormattedTextControl(self._status), height=1),
+        ]
+
+    def _menu_height(self) -> int:
+        state = self.app.current_buffer.complete_state
+        return min(len(state.completions), 8, size_of(_OUTPUT)[1] // 3) if state else 0
+
+    def keys(self) -> KeyBindings:
+        keys, draft = super().keys(), self._draft
+        typing, asked = has_focus(draft), Condition(lambda: bool(self.asked))
+
+        @keys.add("enter", filter=typing)
+        def send(event: KeyPressEvent) -> None:
+            if draft.complete_state and (chosen := draft.complete_state.current_completion):
+                draft.apply_completion(chosen)
+                if not draft.text.startswith("/"):
+                    return
+            self._send()
+
+        @keys.add("tab", filter=typing & has_completions)
+        def complete(event: KeyPressEvent) -> None:
+            assert draft.complete_state
+            if len(draft.complete_state.completions) == 1:
+                draft.apply_completion(draft.complete_state.completions[0])
+            else:
+                draft.complete_next()
+
+        @keys.add("tab", filter=asked & ~has_completions)
+        def switch(event: KeyPressEvent) -> None:
+            event.app.layout.focus(self.answer if typing() else draft)
+
+        @keys.add("escape", filter=typing & has_completions)
+        def close_menu(event: KeyPressEvent) -> None:
+            draft.cancel_completion()
+
+        @keys.add("c-c", filter=~is_searching)
+        def interrupt(event: KeyPressEvent) -> None:
+            if self._session.busy:
+                self._session.interrupt()
+            elif draft.text:
+                draft.reset()
+            elif time.monotonic() < self._leaves_until:
+                self.leave(INTERRUPTED)
+            else:
+                self._leaves_until = time.monotonic() + _SECOND_CTRL_C_SECONDS
+                asyncio.get_running_loop().call_later(_SECOND_CTRL_C_SECONDS, self.app.invalidate)
+
+        keys.add("c-d", filter=typing & Condition(lambda: not draft.text))(lambda event: self.leave())
+        return keys
+
+    def _send(self) -> None:
+        # Bytes that are not UTF-8 can be neither stored nor sent.
+        if line := self._draft.text.encode(errors="replace").decode().strip():
+            self._draft.text = line
+            with suppress(CiriError):
+                _ = self._ciri.providers  # Learns the keys, so that they are hidden from the history.
+            self._draft.reset(append_to_history=True)
+            shown = printable(excerpt(self._ciri.redact(line), 2000)).replace("\n", "\n" + " " * len(_LABEL))
+            self.board.keep(Text.assemble((_LABEL, "bold green"), (shown, "bold")), apart=True)
+            self._session.submit(line)
+        if self.asked:
+            self.opened()
+
+    def _status(self) -> StyleAndTextTuples:
+        """Model, mode, context, cost and tasks, after a hint. What matters least is dropped until the line fits."""
+        session, usage = self._session, self._session.thread.main.usage
+        try:
+            model, mode = reports.line(self._ciri.model_name or "no model"), str(self._ciri.settings.mode)
+        except CiriError:
+            model, mode = "the settings are wrong", ""
+        running = session.running + sum(job.status == "running" for job in session.thread.jobs)
+        hint, urgent = self._hint()
+        # Each with its worth.
+        parts = [
+            (2, model),
+            (5, mode),
+            (1, session.context and f"context {session.context}"),
+            (3, reports.cost(usage.cost_usd) if usage.cost_usd is not None else ""),
+            (4, f"{running} running" if running else ""),
+            (6 if urgent else 0, hint),
+        ]
+        parts = [part for part in parts if part[1]]
+        while len(parts) > 1 and len(" · ".join(text for _, text in parts)) >= size_of(_OUTPUT)[0]:
+            parts.remove(min(parts))
+        line: StyleAndTextTuples = []
+        for worth, text in parts:
+            line += [("class:status.loose" if text == "full" or worth == 6 else "class:status", text)]
+            line += [("class:status", " · ")]
+        return line[:-1]
+
+    def _hint(self) -> tuple[str, bool]:
+        """What the keys do now, and whether the user must know it."""
+        if self.asked and not has_focus(self.answer)():
+            return "Tab goes to the question", True
+        if self.asked:
+            return f"Tab goes to the prompt, Esc {'interrupts' if self.asked.task else 'declines'}", False
+        if time.monotonic() < self._leaves_until:
+            return "Ctrl-C again leaves", True
+        return "Esc interrupts" if self._session.busy else "", False

@@ -1,0 +1,218 @@
+"""What the lines that the user sends do, whichever front they are typed at."""
+
+import asyncio
+import difflib
+import os
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack, suppress
+from typing import Any, Protocol
+
+from ciri_core import App, CiriError, Event, Replied, Result, SlashCommand, TaskChanged, Thread, UsageError
+
+from .. import onboarding, reports
+from ..asking import Front, TerminalUser
+from ..commands import Options
+from . import slash
+
+_COMMAND = re.compile(r"/([\w:-]*)(?:\s+(.*))?", re.DOTALL)
+_MENTION = re.compile(r"(?<![\w@])@\w+:\S")
+
+
+class ReplFront(Front, Protocol):
+    #: Whether questions can be answered.
+    attended: bool
+
+    async def serve(self, session: "Session") -> int:
+        """Passes lines to the session until the user leaves, and returns the exit code."""
+
+    def settle(self, *, forget: bool = False) -> None:
+        """Nothing is going on any more. With `forget`, another thread has been opened."""
+
+    def leave(self) -> None:
+        """Makes `serve` return."""
+
+    def close(self) -> None:
+        """Prints what was shown after `serve` returned."""
+
+
+class Session:
+    thread: Thread
+
+    def __init__(self, app: App, options: Options, front: ReplFront) -> None:
+        self.app, self.options, self.front = app, options, front
+        self.commands: dict[str, SlashCommand] = {}
+        for command in [*slash.commands(self), *app.plugins.collect("ciri_commands")]:
+            if isinstance(command, SlashCommand):
+                self.commands.setdefault(command.name, command)
+        #: How full the main agent's context was at its last reply.
+        self.context = ""
+        self._open = AsyncExitStack()
+        #: Requests and commands that have not ended.
+        self._work: set[asyncio.Task[None]] = set()
+        self._request: asyncio.Task[None] | None = None
+        #: Lines that came when nobody could read them.
+        self._held: deque[str] = deque()
+        self._turn_began = time.monotonic()
+        self._main_has_spoken = False
+
+    async def run(self) -> int:
+        async with self._open:
+            await self.open(self.options.thread_id(self.app))
+            self._request = self._start(self._welcome())
+            try:
+                return await self.front.serve(self)
+            finally:
+                await self._stop_work()
+
+    async def open(self, thread_id: str | None) -> None:
+        """Moves to a thread, or a new one. If that fails, the present one stays open."""
+        user = TerminalUser(self.front) if self.front.attended else None
+        thread = Thread(self.app, thread_id, listener=self._listen, user=user, interactive=self.front.attended)
+        await self._open.aclose()
+        self.thread, self.context = await self._open.enter_async_context(thread), ""
+        self.front.settle(forget=True)
+
+    async def _welcome(self) -> None:
+        if self.options.thread or self.options.latest:
+            self.front.show(slash.recap(self.thread))
+        if self.front.attended:
+            await onboarding.offer_trust(self.thread, self.front)
+            await onboarding.offer_model(self.thread, self.front)
+            self.warm_up()
+
+    def warm_up(self) -> None:
+        """Gets the model ready while the user types. What fails here fails again, and is reported, when it is used."""
+
+        def quietly(work: Callable[[], object]) -> None:
+            with suppress(Exception):
+                work()
+
+        with suppress(CiriError):
+            if work := self.thread.model(self.app.model_name).warm_up:
+                threading.Thread(target=quietly, args=[work], daemon=True).start()
+
+    # What is going on
+
+    @property
+    def main_runs(self) -> bool:
+        return self.thread.main.status == "running"
+
+    @property
+    def running(self) -> int:
+        """How many subagents are queued or running."""
+        return sum(task.status in ("queued", "running") for task in self.thread.main.walk() if task.parent)
+
+    @property
+    def busy(self) -> bool:
+        """Whether there is something to interrupt."""
+        return bool(self._work or self.main_runs or self.running)
+
+    async def idle(self) -> None:
+        while self._work:
+            await asyncio.wait(self._work)
+
+    def _listen(self, event: Event) -> None:
+        self.front.listen(event)
+        if event.task != reports.MAIN:
+            return
+        match event:
+            case TaskChanged(status="running"):
+                self._turn_began, self._main_has_spoken = time.monotonic(), False
+                asyncio.get_running_loop().call_soon(self._pass_on_held)
+            case Replied():
+                self._main_has_spoken = True
+                used = event.context_used
+                self.context = reports.tokens(event.usage.tokens) if used is None else f"{used:.0%}"
+            case Result():
+                head, *details = reports.closing(event, time.monotonic() - self._turn_began)
+                self.front.show(head, {"completed": "dim", "failed": "red"}.get(event.status, "yellow"))
+                for line in [*details, *([] if event.status == "completed" else ["/resume goes on with it."])]:
+                    self.front.show(f"  {line}", "dim")
+                asyncio.get_running_loop().call_soon(self._pass_on_held)
+
+    # The user's lines
+
+    def submit(self, line: str) -> None:
+        if match := _COMMAND.fullmatch(line.strip()):
+            self._start(self._run_command(match[1], match[2] or ""))
+        elif line.strip():
+            self._held.append(line)
+            self._pass_on_held()
+            if self._held and self.main_runs:
+                self.front.show("This goes as the next request, when the present one ends.", "dim")
+
+    def interrupt(self) -> None:
+        if self._held:
+            self.front.show("Waiting lines were not sent; they are in the history.", "dim")
+            self._held.clear()
+        self._start(self._stop_work(set(self._work)))
+
+    def _pass_on_held(self) -> None:
+        while self._held:
+            # A mention acts only in a request of its own.
+            if self.main_runs and not _MENTION.search(self._held[0]):
+                self._start(self._steer(self._held.popleft()))
+            elif not self.main_runs and (not self._request or self._request.done()):
+                self._request = self._start(self._ask_agent(self._held.popleft()))
+            else:
+                return
+
+    async def _steer(self, line: str) -> None:
+        """Tells the main agent, or the specialist that has the request in its place."""
+        main = self.thread.main
+        working = (task for task in main.children if task.status in ("queued", "running") and not task.background)
+        self.thread.message(line, main.id if self._main_has_spoken else next(working, main).id)
+
+    async def _ask_agent(self, line: str) -> None:
+        await onboarding.offer_model(self.thread, self.front)
+        agent = None if line.lstrip().startswith("@subagents:") else self.options.agent
+        await self.thread.run(
+            line, agent=agent, token_budget=self.options.token_budget, max_cost_usd=self.options.max_cost
+        )
+
+    async def _run_command(self, name: str, argument: str) -> None:
+        if name not in self.commands:
+            nearest = "".join(f"Did you mean /{near}? " for near in difflib.get_close_matches(name, self.commands, 1))
+            raise UsageError(f"There is no command /{name}. {nearest}/help lists them.")
+        if text := await self.commands[name].run(self.thread, argument.strip()):
+            self.front.show(str(text))
+
+    # Work
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(self._reporting(work))
+        self._work.add(task)
+        task.add_done_callback(self._ended)
+        task.add_done_callback(lambda _: work.close())  # It may be cancelled before it starts.
+        return task
+
+    async def _reporting(self, work: Awaitable[None]) -> None:
+        """No error ends the REPL."""
+        try:
+            await work
+        except (Exception, SystemExit) as error:
+            self.front.show(f"✗ {error if isinstance(error, CiriError) else repr(error)}", "red")
+            if os.environ.get("CIRI_DEBUG"):
+                import traceback
+
+                self.front.show(traceback.format_exc(), "dim")
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._work.discard(task)
+        self._pass_on_held()
+        if not self.busy:
+            self.front.settle()
+
+    async def _stop_work(self, work: set[asyncio.Task[None]] | None = None) -> None:
+        if work is None:
+            work = set(self._work)
+            self._held.clear()
+        for task in work:
+            task.cancel()
+        await self.thread.interrupt()
+        if work:
+            await asyncio.wait(work, timeout=1)
