@@ -33,7 +33,7 @@ def test_odd_names_reach_the_right_tools(ciri, chat, plain):
 
 
 @settings(derandomize=True, deadline=None)
-@given(st.text(max_size=80), st.sets(st.text("ab._ /é", max_size=70), max_size=8))
+@given(st.text("aB1-_ .読\n", max_size=80), st.sets(st.text("ab._ /é", max_size=70), max_size=8))
 def test_names_are_legal_and_distinct(toolkit, tools):
     prefix = toolkit_name(toolkit)
     names = {tool_name(prefix, tool) for tool in tools}

@@ -42,7 +42,7 @@ class Folder:
 
     #: Left out of the fingerprint, so that an installed draft keeps the tool list of its trial.
     path: Path = field(repr=False)
-    #: Of its source files but `.env`, when it was read.
+    #: Of the files that are built, when it was read.
     digest: str
     language: Literal["python", "node"]
     main: str

@@ -10,7 +10,7 @@ from pathlib import Path
 from ciri_core import App, UsageError, read_env, read_json, source_files
 
 from .definitions import Folder
-from .variables import hide_secrets
+from .variables import hide_secrets, names_a_secret
 
 _PYTHON_MAIN = "src/main.py"
 _LARGEST_MANIFEST = 1_000_000
@@ -18,7 +18,7 @@ _LARGEST_MANIFEST = 1_000_000
 
 def read_folder(app: App, path: Path) -> Folder:
     """Raises `UsageError` with file, line and cause. Runs nothing."""
-    env = read_env(path / ".env")
+    env = dict(sorted(read_env(path / ".env").items()))
     hide_secrets(app, env)
     for name in declared_secrets(path):
         app.add_secret(env.get(name, ""))
@@ -29,7 +29,7 @@ def read_folder(app: App, path: Path) -> Folder:
 
 
 def declared_secrets(path: Path) -> dict[str, str]:
-    """The variables that `.env.example` leaves empty, each with the comment above it."""
+    """The variables that `.env.example` leaves empty or that are named like secrets, each with the comment above it."""
     if not (example := path / ".env.example").is_file():
         return {}
     from dotenv.parser import parse_stream
@@ -37,15 +37,16 @@ def declared_secrets(path: Path) -> dict[str, str]:
     secrets, comment = {}, ""
     with example.open(encoding="utf-8-sig", errors="replace") as stream:
         for line in parse_stream(stream):
-            if line.key and not line.value:
+            if line.key and (not line.value or names_a_secret(line.key)):
                 secrets[line.key] = comment.strip()
             comment = "" if line.key else f"{comment} {line.original.string.strip().lstrip('# ')}"
     return secrets
 
 
 def sources(path: Path) -> dict[str, Path]:
-    """What is built, by relative name: the files that trust covers, but for the secrets."""
-    return {str(file.relative_to(path)): file for file in source_files(path) if file != path / ".env"}
+    """What is built, by relative name: the files that trust covers, but for the secrets and what guards them."""
+    files = {str(file.relative_to(path)): file for file in source_files(path)}
+    return {name: file for name, file in files.items() if name not in (".env", ".gitignore")}
 
 
 def digest(files: Mapping[str, Path]) -> str:

@@ -34,7 +34,7 @@ def build_env(app: App) -> dict[str, str]:
 
 
 def server_env(app: App, own: Mapping[str, str]) -> dict[str, str]:
-    shared = {name: value for name, value in build_env(app).items() if not _SECRET_NAME.search(name)}
+    shared = {name: value for name, value in build_env(app).items() if not names_a_secret(name)}
     return {**shared, PROJECT_ROOT: str(app.folders.root), **own}
 
 
@@ -52,10 +52,14 @@ def expand(app: App, text: str, *, secret: bool = False) -> str:
     return _REFERENCE.sub(value_of, text)
 
 
+def names_a_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
 def hide_secrets(app: App, variables: Mapping[str, str]) -> None:
     """Hiding a setting such as `production` would garble every file that a model reads, so names decide."""
     for name, value in variables.items():
-        if _SECRET_NAME.search(name):
+        if names_a_secret(name):
             app.add_secret(value.removeprefix("Bearer "))
         for password in _URL_PASSWORD.findall(value):
             app.add_secret(password)

@@ -1,1 +1,56 @@
-"""The subagent that builds and installs MCP toolkits."""
+"""The subagent that builds MCP servers, and the tool that installs them once they are proven."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ciri_core import Action, Context, Subagent, Tool, hookimpl, tool
+
+
+def _actions(context: Context, name: str, scope: Literal["project", "core"], new_secrets: bool) -> Iterable[Action]:
+    from .installing import actions
+
+    return actions(context, name, scope, new_secrets)
+
+
+@tool(effects=("write", "execute"), actions=_actions)
+async def install_toolkit(
+    context: Context,
+    name: str,
+    scope: Literal["project", "core"] = "project",
+    new_secrets: Annotated[bool, Field(description="Ask the user for its secrets again")] = False,
+) -> str:
+    """Build, test and install the MCP server in .ciri/drafts/toolkits/NAME/, or say what to mend."""
+    from .installing import install
+
+    return await install(context, name, scope, new_secrets)
+
+
+@hookimpl
+def ciri_tools() -> Tool:
+    return install_toolkit
+
+
+@hookimpl
+def ciri_subagents() -> Subagent:
+    return Subagent(
+        name="toolkit_builder",
+        aliases=["toolkit_builder_agent"],
+        description="Builds, tests and installs a toolkit (an MCP server) that gives ciri tools for a service or API.",
+        system_prompt=Path(__file__).with_name("prompt.md").read_text(encoding="utf-8"),
+        tools=[
+            *("ls", "read_file", "glob", "grep", "write_file", "edit_file", "execute"),
+            *("web_search", "web_fetch", "load_skill", "follow_up_with_human", "install_toolkit"),
+        ],
+        skills=["mcp-builder"],
+        triggers=["build a toolkit", "connect to [a service]", "create an MCP server", "integrate with [an API]"],
+        examples=[
+            "Build a toolkit for our billing API from openapi.yaml",
+            "Connect to Jira so that you can read and file our tickets",
+            "Create an MCP server for the warehouse database",
+            "Integrate with the Stripe API",
+        ],
+        source="built-in",
+    )
