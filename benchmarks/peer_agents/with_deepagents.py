@@ -8,6 +8,6 @@ from deepagents.backends import FilesystemBackend
 from langchain_openai import ChatOpenAI
 
 model = ChatOpenAI(model="scripted", use_responses_api=False)
-agent = create_deep_agent(model, backend=FilesystemBackend(root_dir=".", virtual_mode=True))
+agent = create_deep_agent(model, system_prompt="Delegate.", backend=FilesystemBackend(root_dir=".", virtual_mode=True))
 state = asyncio.run(agent.ainvoke({"messages": [("user", sys.argv[1])]}, {"recursion_limit": 10_000}))
 print(state["messages"][-1].text)

@@ -2,4 +2,8 @@
 
 import click
 
-COMMANDS: list[click.Command] = []
+from .doctor import completion, doctor
+from .plugins import plugins
+from .project import threads, trust, undo
+
+COMMANDS: list[click.Command] = [threads, undo, trust, plugins, doctor, completion]

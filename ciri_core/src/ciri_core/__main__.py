@@ -1,0 +1,5 @@
+"""`python -m ciri_core` is `ciri`."""
+
+from .cli import main
+
+main()

@@ -1,0 +1,112 @@
+"""ciri as users get it: built, and installed outside the checkout."""
+
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+from uv import find_uv_bin
+
+from ciri_core.testing import call
+
+ROOT = Path(__file__).parent.parent
+MEMBERS = {
+    tomllib.loads(file.read_text())["project"]["name"]: file.parent
+    for file in [
+        ROOT / "ciri_core/pyproject.toml",
+        ROOT / "harness/pyproject.toml",
+        *ROOT.glob("plugins/*/pyproject.toml"),
+    ]
+}
+pytestmark = pytest.mark.timeout(600)
+
+
+def run(*command, **options):
+    done = subprocess.run([*map(str, command)], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def uv(*arguments):
+    return run(find_uv_bin(), *arguments, cwd="/")
+
+
+def environment(folder, *packages):
+    uv("venv", "--python", sys.executable, folder)
+    uv("pip", "install", "--python", folder / "bin/python", *packages)
+    return folder / "bin"
+
+
+def answers_through_a_subagent(ciri, model):
+    ciri.write("a.txt", "the content")
+    model.script(call("task", subagent_type="explore", description="read it"), lambda request: request.last)
+    model.script(call("grep", pattern="content"), lambda request: request.last, when="read it")
+    return "the content" in ciri("do", "go").stdout
+
+
+def test_a_wheel_installed_by_uv_runs_and_takes_plugins(ciri, model, tmp_path):
+    uv("build", "--out-dir", tmp_path, ROOT)  # By way of the source distribution.
+    installed = environment(tmp_path / "env", *tmp_path.glob("*.whl"))
+    ciri.executable = installed / "ciri"
+    assert answers_through_a_subagent(ciri, model)
+    assert {plugin["status"] for plugin in ciri("plugins", "list", "--json").json} == {"loaded"}
+
+    assert ciri("plugins", "new", "my-first").code == 0
+    added = ciri("plugins", "install", "./ciri-plugin-my-first", ROOT / "docs/example-plugin", "pytest")
+    assert added.stdout == "The plugin changelog is loaded.\nThe plugin my-first is loaded.\n"
+    assert "1 passed" in run(installed / "python", "-m", "pytest", cwd=ciri.project / "ciri-plugin-my-first")
+
+    model.script("Noted in the changelog.", when="handed this request")
+    model.script(call("add_to_changelog", entry="Start-up is quicker."), "Added.", system="changelog line")
+    result = ciri("do", "--yes", "--json", "changelog: faster start").result
+    assert (result["tasks"][0]["agent"], result["changed"]) == ("chronicler", ["CHANGELOG.md"])
+
+    assert ciri("plugins", "uninstall", "explore").code == 2
+    assert ciri("plugins", "uninstall", "my-first").code == 0
+    assert "my-first" not in ciri("plugins", "list").stdout
+
+
+def test_a_git_url_installed_by_pip_runs_and_takes_plugins(ciri, model, tmp_path):
+    repository = tmp_path / "repository"
+    shutil.copytree(
+        ROOT, repository, ignore=shutil.ignore_patterns(".git", ".venv", ".peers", ".*_cache", "__pycache__")
+    )
+    git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message", "Copy"]):
+        run(*git, *step)
+    # uv puts the dependencies in place first, which pip would take minutes over.
+    installed = environment(tmp_path / "env", "pip", f"git+{repository.as_uri()}")
+    run(installed / "pip", "uninstall", "--yes", "ciri-agent")
+    run(installed / "pip", "install", f"git+{repository.as_uri()}")
+    ciri.executable = installed / "ciri"
+    assert answers_through_a_subagent(ciri, model)
+    assert ciri("plugins", "install", ROOT / "docs/example-plugin").stdout == "The plugin changelog is loaded.\n"
+
+
+def test_each_package_builds_alone_and_loads_beside_only_what_it_needs(ciri, tmp_path):
+    uv("build", "--all-packages", "--wheel", "--out-dir", tmp_path, "--project", ROOT)
+    probe = (
+        "import ciri_core\n"
+        "app = ciri_core.App(on_warning=print)\n"
+        "print(*(plugin.status for plugin in app.plugins.installed))\n"
+        "ciri_core.Thread(app).grants(app.roster().subagents)\n"
+    )
+    for name, folder in MEMBERS.items():
+        siblings = tomllib.loads((folder / "pyproject.toml").read_text()).get("dependency-groups", {}).get("dev", [])
+        wheels = [next(tmp_path.glob(f"{each.replace('-', '_')}-*.whl")) for each in (name, *siblings)]
+        installed = environment(tmp_path / name, *wheels)
+        statuses = run(installed / "python", "-c", probe, env=ciri.env, cwd=ciri.project).split()
+        assert statuses == ["loaded"] * len(siblings), name
+        shutil.rmtree(tmp_path / name)
+
+
+def test_any_plugin_can_be_disabled_without_harming_the_rest(ciri, model):
+    model.script("hello")
+    names = [plugin["name"] for plugin in ciri("plugins", "list", "--json").json]
+    assert len(names) == len(MEMBERS) - 1
+    for name in names:
+        ciri.settings(plugins={"disabled": [name]})
+        run = ciri("agents", "list") if name in ("terminal", "models") else ciri("do", "hi")
+        assert (run.code, "warning" in run.stderr) == (0, False), name
