@@ -1,11 +1,13 @@
 """Puts a model together from its target, the wire format and one of the two transports."""
 
+import asyncio
 import re
 from dataclasses import replace
 
 from ciri_core import ContextFull, Model, ModelError, Prompt, Reply, Thread
 
 from .catalog import price_of
+from .connections import Call
 from .failures import silence
 from .replies import Assembly
 from .target import Target, target_of
@@ -26,7 +28,8 @@ def open_model(thread: Thread, name: str) -> Model:
         nonlocal dialect
         spoken, assembly = dialect, Assembly(target, prompt.on_text)
         try:
-            await stream(thread, target, spoken, prompt, assembly)
+            async with asyncio.timeout(None) as idle:
+                await stream(Call(thread, target, assembly, idle), spoken, prompt)
         except TimeoutError:
             if not assembly.finished:
                 raise silence(target) from None

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -44,10 +45,10 @@ class _Call:
         return bool(arguments or not id) and self._is_whole()
 
     def _is_whole(self) -> bool:
-        try:
-            return bool(self.arguments) and self.arguments[-1].rstrip().endswith("}") and _parses(self.arguments)
-        except ValueError:
-            return False
+        with suppress(ValueError):
+            if self.arguments and self.arguments[-1].rstrip().endswith("}"):
+                return isinstance(json.loads("".join(self.arguments)), dict)
+        return False
 
 
 class Assembly:
@@ -55,16 +56,17 @@ class Assembly:
         self._target, self._on_text = target, on_text
         self._texts: defaultdict[str, list[str]] = defaultdict(list)
         self._blocks: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+        self._signatures: list[str] = []
         self._calls: list[_Call] = []
         self._latest: dict[object, _Call] = {}
-        self.usage: Mapping[str, Any] = {}
-        self.finish_reason = ""
+        self._usage: Mapping[str, Any] = {}
+        self._finish_reason = ""
         #: The stream has said that it has no more.
         self.closed = False
 
     @property
     def finished(self) -> bool:
-        return bool(self.finish_reason)
+        return bool(self._finish_reason)
 
     @property
     def patience(self) -> float:
@@ -76,7 +78,7 @@ class Assembly:
         """Takes a chunk of a stream, or a whole completion."""
         if chunk.get("error") or chunk.get("object") == "error":
             raise failure(self._target, None, chunk)
-        self.usage = chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage") or self.usage
+        self._usage = chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage") or self._usage
         for choice in (chunk.get("choices") or ())[:1]:
             if choice.get("error"):
                 raise failure(self._target, None, choice)
@@ -85,10 +87,10 @@ class Assembly:
             elif message := choice.get("message"):
                 calls = [{**call, "index": index} for index, call in enumerate(message.get("tool_calls") or ())]
                 self._add_delta({**message, "tool_calls": calls})
-            self.finish_reason = (choice.get("finish_reason") or self.finish_reason).lower()
+            self._finish_reason = (choice.get("finish_reason") or self._finish_reason).lower()
 
     def reply(self) -> Reply:
-        name, reason = self._target.name, self.finish_reason
+        name, reason = self._target.name, self._finish_reason
         texts = {key: _joined(pieces) for key, pieces in self._texts.items()}
         if not reason:
             raise ModelError(f"{name}: the reply ended before it was complete", transient=True)
@@ -100,8 +102,11 @@ class Assembly:
             raise ModelError(f"{name}: the provider's content filter stopped the reply")
         calls = tuple(ToolCall(c.id, c.name, _joined(c.arguments), self._signed(c.extra)) for c in self._calls)
         text = texts.pop("content", "")
-        message = Message("assistant", text, calls=calls, cut=reason in _CUT, extra=self._signed(texts | self._blocks))
-        return Reply(message, usage_from(self.usage, self._target.facts))
+        fields: dict[str, Any] = {**texts, **self._blocks}
+        if self._signatures:
+            fields["provider_specific_fields"] = {"thought_signatures": self._signatures}
+        message = Message("assistant", text, calls=calls, cut=reason in _CUT, extra=self._signed(fields))
+        return Reply(message, usage_from(self._usage, self._target.facts))
 
     def _signed(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         return {self._target.name: dict(fields)} if fields else {}
@@ -118,6 +123,8 @@ class Assembly:
             elif value and key in _REASONING_LISTS:
                 for block in value:
                     _add_block(self._blocks[key], block)
+        if signatures := (delta.get("provider_specific_fields") or {}).get("thought_signatures"):
+            self._signatures += signatures
         for piece in delta.get("tool_calls") or ():
             self._add_to_call(piece)
 
@@ -150,10 +157,6 @@ def _add_block(blocks: list[dict[str, Any]], piece: Mapping[str, Any]) -> None:
     for key, value in piece.items():
         if value:
             last[key] = (last.get(key) or "") + value if key in _BLOCK_TEXTS else value
-
-
-def _parses(pieces: list[str]) -> bool:
-    return isinstance(json.loads("".join(pieces)), dict)
 
 
 def _joined(pieces: list[str]) -> str:

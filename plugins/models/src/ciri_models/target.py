@@ -28,6 +28,7 @@ class Target:
     direct: bool
     facts: Facts
     idle_seconds: float
+    #: The arguments by which litellm finds it and signs in.
     options: Mapping[str, str] = field(repr=False)
 
     @property
@@ -62,6 +63,13 @@ def target_of(app: App, name: str) -> Target:
     direct = service.direct and not forced
     if direct and address_variable in ("OLLAMA_API_BASE", "XAI_API_BASE") and not url.endswith("/v1"):
         url += "/v1"  # These two variables usually name the host alone.
+    options["model"] = f"{'openai' if provider in app.settings.providers else provider}/{model}"
+    if url:
+        options["api_base"] = url
+    # Given no key, litellm would send OpenAI's to many of the others.
+    signs_in_otherwise = (service.keyless and not service.direct) or "azure_ad_token" in options
+    if key or not signs_in_otherwise:
+        options["api_key"] = key or "none"
     return Target(provider, model, url, key, key_variable, direct, facts, _idle_seconds(env), options)
 
 

@@ -1,0 +1,149 @@
+"""The direct client on the network, and under the real command."""
+
+import resource
+import shutil
+import socket
+import ssl
+import subprocess
+import threading
+
+import pytest
+
+from ciri_core import ModelError
+from ciri_core.testing import HttpError, RawStream, ScriptedModel, call, require
+
+NOW = {"Retry-After": "0"}
+PICTURE_PLUGIN = """
+from ciri_core import Image, ToolResult, hookimpl, tool
+
+@tool(effects=[])
+async def picture(context):
+    return ToolResult("A dot", (Image("image/png", "ZG90"),))
+
+@hookimpl
+def ciri_tools():
+    return picture
+"""
+
+
+def chunk(finish=None, **delta):
+    return {"choices": [{"delta": delta, "finish_reason": finish}]}
+
+
+def test_failures_are_retried_until_a_whole_answer_comes(ciri, model):
+    model.interject(
+        HttpError(429, headers=NOW), HttpError(503, headers=NOW), RawStream([chunk(content="Half")], cut=True)
+    )
+    model.script("Whole")
+    run = ciri("do", "Hello", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert (run.code, run.stdout, len(model.requests)) == (0, "Whole\n", 4)
+    assert "aiohttp" in run.stderr and "litellm" not in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("error", "says", "attempts"), [(HttpError(401), "OPENAI_API_KEY", 1), (HttpError(500, headers=NOW), "gave up", 6)]
+)
+def test_a_lasting_failure_ends_without_a_traceback(ciri, model, error, says, attempts):
+    model.script(error)
+    run = ciri("do", "Hello")
+    assert (run.code, run.stdout, len(model.requests)) == (1, "", attempts)
+    assert says in run.stderr and "Traceback" not in run.stderr
+
+
+def test_signatures_go_back_after_a_resume(ciri, model):
+    signed = {"id": "1", "function": {"name": "ls", "arguments": "{}"}, "extra_content": {"signature": "s"}}
+    model.script(RawStream([chunk(reasoning_content="Hmm"), chunk("stop", tool_calls=[signed])]), HttpError(400))
+    assert ciri("do", "Hello").code == 1
+    model.interject("Done")
+    assert ciri("resume").stdout == "Done\n"
+    said = model.requests[-1].messages[2]
+    assert (said["reasoning_content"], said["tool_calls"][0]["extra_content"]) == ("Hmm", {"signature": "s"})
+
+
+def test_a_childs_model_and_key_are_its_own(ciri, model):
+    with ScriptedModel() as lab:
+        ciri.settings(providers={"lab": {"base_url": lab.url, "api_key_env": "LAB_KEY"}})
+        ciri.subagent("near", model="lab/small")
+        ciri.subagent("keyless", model="anthropic/claude-haiku-4-5")
+        model.script([call("task", subagent_type=name, description="Go") for name in ("near", "keyless")], "Done")
+        lab.script("Found")
+        assert ciri("do", "Hello", env={"LAB_KEY": "lab-secret"}).stdout == "Done\n"
+    assert [(r.model, r.headers["authorization"]) for r in lab.requests] == [("small", "Bearer lab-secret")]
+    assert {(r.model, r.headers["authorization"]) for r in model.requests} == {("scripted", "Bearer sk-scripted-key")}
+    found, failed = model.requests[-1].results
+    assert "Found" in found and "status: failed" in failed and "ANTHROPIC_API_KEY" in failed
+
+
+def test_what_a_server_refuses_is_left_out(ciri, model):
+    ciri.plugin("picture", PICTURE_PLUGIN)
+
+    def picky(request):
+        if "stream_options" in request.body:
+            return HttpError(422, "Extra inputs are not permitted: stream_options")
+        if "image_url" in str(request.body):
+            return HttpError(500, "image input is not supported")
+        return request.last if request.results else call("picture")
+
+    model.script(picky)
+    run = ciri("do", "Hello")
+    assert "cannot see images" in run.stdout and "refused an image" in run.stderr
+
+
+def test_more_children_call_at_once_than_files_were_allowed(ciri, model):
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    everyone = threading.Barrier(200)
+
+    def together(request):
+        everyone.wait(120)
+        return "Here"
+
+    ciri.settings(subagent={"max_parallel": 0, "max_spawned": 0})
+    ciri.subagent("idler", tools=[])
+    model.script([call("task", subagent_type="idler", description="Go")] * 200, "Done")
+    model.script(together, system="You are idler.")
+    process = ciri.start("do", "Hello", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, hard)))
+    assert process.communicate(timeout=200)[0] == "Done\n"
+    assert sum("status: completed" in result for result in model.requests[-1].results) == 200
+
+
+def test_a_redirect_is_not_followed(ask, model):
+    with ScriptedModel() as elsewhere:
+        model.script(HttpError(307, headers={"Location": f"{elsewhere.url}/chat/completions"}))
+        with pytest.raises(ModelError, match=f"redirects to {elsewhere.url}"):
+            ask()
+    assert not elsewhere.requests
+
+
+@pytest.mark.parametrize("exempt", [False, True])
+def test_the_environments_proxy_is_used(ask, env, model, exempt):
+    with ScriptedModel() as proxy:
+        model.script("Direct")
+        proxy.script("Proxied")
+        env(http_proxy=proxy.url.removesuffix("/v1"), no_proxy="127.0.0.1" if exempt else "example.com")
+        assert ask().message.text == ("Direct" if exempt else "Proxied")
+
+
+def test_a_server_that_is_down_is_named(ask, env):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        place = f"127.0.0.1:{unheard.getsockname()[1]}"
+        env(OPENAI_BASE_URL=f"http://{place}/v1")
+        with pytest.raises(ModelError, match=f"cannot reach {place}") as caught:
+            ask()
+    assert caught.value.transient
+
+
+def test_certificates_are_checked_though_they_are_read_late(ciri, hosts, tmp_path):
+    require(shutil.which("openssl"), "openssl")
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    hosts.socket = context.wrap_socket(hosts.socket, server_side=True)
+    hosts.canned.append((200, {"choices": [{"message": {"content": "Secure"}, "finish_reason": "stop"}]}))
+    secure = {"OPENAI_BASE_URL": hosts.url.replace("http:", "https:")}
+
+    refused = ciri("do", "Hello", env=secure)
+    assert refused.code == 1 and "certificate verify failed" in refused.stderr and not hosts.requests
+    assert ciri("do", "Hello", env={**secure, "SSL_CERT_FILE": str(certificate)}).stdout == "Secure\n"

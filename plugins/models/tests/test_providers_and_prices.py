@@ -1,0 +1,141 @@
+"""Which server, key and price a model's name stands for."""
+
+import asyncio
+
+import pytest
+
+from ciri_core import App, Thread, UsageError
+from ciri_models import ciri_checks
+from ciri_models.catalog import _all_models, _entry, facts_about, usage_from
+from ciri_models.target import target_of
+
+
+@pytest.mark.parametrize(
+    ("name", "says"),
+    [
+        ("anthropic/claude-haiku-4-5", "Set ANTHROPIC_API_KEY"),
+        ("openrouter:a/b", "Set OPENROUTER_API_KEY"),
+        ("friendliai/m", "Set FRIENDLIAI_API_KEY"),
+        ("lab/m", "Set LAB_KEY"),
+        ("hosted_vllm/m", "Set HOSTED_VLLM_API_BASE"),
+        ("antropic/m", "Did you mean anthropic?"),
+        ("gpt-5", "PROVIDER/MODEL"),
+        ("openai/", "PROVIDER/MODEL"),
+    ],
+)
+def test_what_is_missing_is_named(ciri, env, model, name, says):
+    ciri.settings(providers={"lab": {"base_url": model.url, "api_key_env": "LAB_KEY"}})
+    with pytest.raises(UsageError, match=says):
+        Thread(App()).model(name)
+
+
+@pytest.mark.parametrize(
+    "variable",
+    [{"OPENAI_BASE_URL": "localhost:8000"}, {"OPENAI_API_KEY": "sk-“x”"}, {"CIRI_MODEL_IDLE_SECONDS": "soon"}],
+)
+def test_a_wrong_variable_is_named(env, variable):
+    env(**variable)
+    with pytest.raises(UsageError, match=next(iter(variable))):
+        Thread(App()).model()
+
+
+def test_each_provider_gets_only_its_own_key(ask, ciri, env, model):
+    ciri.write(ciri.core / ".env", "\ufeffLAB_KEY=lab-secret\r\nGROQ_API_KEY=groq-secret\r\n")
+    lab = {"base_url": f"{model.url}/", "api_key_env": "LAB_KEY"}
+    ciri.settings(providers={"lab": lab, "anthropic": {"base_url": model.url}})
+    env(GROQ_API_BASE=model.url, OLLAMA_API_BASE=model.url.removesuffix("/v1"), ANTHROPIC_API_KEY="anthropic-secret")
+    model.script("Hi")
+    for name in ("lab/a/b", "groq:c", "ollama/d:8b", "anthropic/e"):
+        ask(name)
+    assert [(request.model, request.headers.get("authorization")) for request in model.requests] == [
+        *(("a/b", "Bearer lab-secret"), ("c", "Bearer groq-secret"), ("d:8b", None), ("e", None))
+    ]
+
+
+def test_commands_inherit_no_providers_key(ciri, env, model):
+    ciri.settings(providers={"openai": {"base_url": model.url, "api_key_env": "LAB_KEY"}})
+    keys = ["OPENAI_API_KEY", "LAB_KEY", "GOOGLE_API_KEY", "AWS_SECRET_ACCESS_KEY", "FRIENDLIAI_API_KEY", "HF_TOKEN"]
+    env(**dict.fromkeys([*keys, "WEATHER_API_KEY"], "secret"))
+    assert App().command_env().keys() & {*keys, "WEATHER_API_KEY"} == {"WEATHER_API_KEY"}
+
+
+def test_the_default_model_follows_the_keys_in_order(env):
+    order = ["anthropic", "openai", "gemini", "openrouter", "deepseek", "xai", "mistral", "groq"]
+    env(CIRI_MODEL=None, **{f"{name.upper()}_API_KEY": "secret" for name in order})
+    for name in order:
+        app = App()
+        assert app.model_name in app.providers[name].prices()
+        chosen = Thread(app).model()
+        assert chosen.price == app.providers[name].prices()[app.model_name] and chosen.context_tokens > 100_000
+        env(**{f"{name.upper()}_API_KEY": None})
+    assert App().model_name is None
+
+
+@pytest.mark.parametrize(
+    ("name", "own_server", "direct"),
+    [
+        ("openai/gpt-5.5", False, True),
+        ("openai/gpt-6.2-sol", False, False),
+        ("openai/gpt-6.2-sol", True, True),
+        ("openai/gpt-5.3-codex", True, False),
+        ("openai/responses/anything", True, False),
+        ("litellm/openai/gpt-5.5", False, False),
+    ],
+)
+def test_only_what_needs_litellm_goes_through_it(env, name, own_server, direct):
+    if not own_server:
+        env(OPENAI_BASE_URL=None)
+    assert target_of(App(), name).direct == direct
+
+
+def test_one_entry_is_read_as_the_whole_table_has_it():
+    for name, facts in list(_all_models().items())[::97]:
+        assert _entry("model_prices_and_context_window_backup.json", name) == facts
+
+
+def test_a_price_belongs_to_its_provider():
+    assert (
+        facts_about("openrouter", "anthropic/claude-sonnet-4.6") == facts_about("anthropic", "claude-sonnet-4-6") != {}
+    )
+    assert facts_about("lab", "gpt-5.5") == facts_about("ollama", "llama3.1") == {}
+
+
+RATES = {
+    "input_cost_per_token": 10,
+    "output_cost_per_token": 100,
+    "cache_read_input_token_cost": 1,
+    "cache_creation_input_token_cost": 12,
+    "input_cost_per_token_above_200k_tokens": 20,
+}
+
+
+@pytest.mark.parametrize(
+    ("usage", "cost"),
+    [
+        ({}, 1000 + 500),
+        ({"prompt_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 10}}, 300 + 60 + 120 + 500),
+        ({"prompt_cache_hit_tokens": 60, "prompt_tokens_details": None}, 400 + 60 + 500),
+        ({"total_tokens": 107}, 1000 + 700),
+        ({"prompt_tokens": 200_001}, 200_001 * 20 + 500),
+        ({"cost": 0}, 0),
+        ({"cost": 1, "is_byok": True, "cost_details": {"upstream_inference_cost": 20}}, 21),
+    ],
+)
+def test_cost(usage, cost):
+    assert usage_from({"prompt_tokens": 100, "completion_tokens": 5, **usage}, RATES).cost_usd == cost
+
+
+def test_doctor_gives_remedies_and_sends_nothing(ciri, env, model):
+    def findings():
+        return [asyncio.run(check.run(Thread(App()))) for check in ciri_checks()]
+
+    assert [(f.status, f.detail) for f in findings()] == [
+        ("ok", "openai/scripted, no known price"),
+        ("ok", "set, but not tried: OPENAI_API_KEY"),
+    ]
+    env(CIRI_MODEL="anthropic/claude-haiku-4-5")
+    ciri.subagent("helper", model="gemini/gemini-3.8-flash")
+    chosen, keys = findings()
+    assert chosen.status == "failed" and "ANTHROPIC_API_KEY" in chosen.remedy
+    assert keys.status == "warning" and "GEMINI_API_KEY" in keys.remedy
+    assert not model.requests
