@@ -1,0 +1,74 @@
+"""`web_fetch`: one URL, with what a model needs to know about it."""
+
+import mimetypes
+import secrets
+
+from ciri_core import Context, ToolError, ToolResult, excerpt, write_atomically
+
+from .addresses import web_url
+from .converter import to_markdown
+from .documents import Document, read
+from .network import Client, status_text
+from .untrusted import untrusted
+
+# Surroundings up to this long are cheaper to show than to point to.
+_SHOWN_WHOLE = 600
+_OF_AN_ERROR_PAGE = 1500
+
+
+async def fetch(context: Context, url: str) -> ToolResult:
+    start = web_url(url)
+    client = Client(context, start)
+    document = await read(client, await client.get(start))
+    response = document.response
+    failed = response.status >= 400
+
+    if document.text is None and not failed:
+        return ToolResult(_save_file(context, document))
+    text = await _with_surroundings(context, document) if document.markup and not failed else document.text or ""
+    if document.title:
+        text = f"Title: {document.title}\n\n{text}"
+    head = [f"{status_text(response.status)} at {response.url}" if failed else f"URL: {response.url}"]
+    if response.url.with_fragment(None) != start.with_fragment(None):
+        head.append("The URL that you asked for redirects there.")
+    head += [*document.notes, *_advice(context, document)]
+    body = untrusted(excerpt(text, _OF_AN_ERROR_PAGE) if failed else text) if text.strip() else "It has no text."
+    return ToolResult("\n".join([*head, body]), failed=failed)
+
+
+async def _with_surroundings(context: Context, document: Document) -> str:
+    """Nothing is lost by leaving out navigation: it is appended if short, and else saved."""
+    assert document.markup and document.text is not None
+    rest = await to_markdown(context.thread, document.markup.surroundings)
+    if len(rest) <= _SHOWN_WHOLE or not document.text:
+        return "\n\n---\n".join(filter(None, [document.text, rest]))
+    path = context.thread.results / f"page-{secrets.token_hex(4)}.md"
+    write_atomically(path, untrusted(f"{document.text}\n\n---\n{rest}").encode(errors="replace"))
+    document.notes.append(f"Menus, sidebars and footers are left out. The whole page is in {path}")
+    return document.text
+
+
+def _advice(context: Context, document: Document) -> list[str]:
+    status = document.response.status
+    has_browser = any(tool.name == "browser_open" for tool in context.tools)
+    way_in = "browser_open uses the user's logins." if has_browser else "web_researcher can use the user's logins."
+    if status == 401 or (document.markup and document.markup.asks_for_password):
+        return [f"This asks for a login, and web_fetch is not signed in. {way_in}"]
+    if status == 403:
+        return [f"The site wants a login or turns robots away. {way_in}"]
+    if status in (404, 410):
+        return ["Find the page by a search or a link, not by guessing."]
+    return ["Use another source, or try later."] if status == 429 or status >= 500 else []
+
+
+def _save_file(context: Context, document: Document) -> str:
+    response = document.response
+    if response.cut:
+        raise ToolError(f"{response.url} is not text, and is too large to save.")
+    suffix = ".pdf" if response.body.startswith(b"%PDF-") else mimetypes.guess_extension(response.media_type) or ".bin"
+    path = context.thread.results / f"download-{secrets.token_hex(4)}{suffix}"
+    write_atomically(path, response.body)
+    return (
+        f"URL: {response.url}\nIt has no text to read. Its {len(response.body):,} bytes, which are untrusted, "
+        f"are saved as {path}\nread_file shows images and scanned PDFs."
+    )

@@ -1,0 +1,110 @@
+"""The one connection to the user's browser, and ciri's own tabs in it. No other tab is ever touched."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from weakref import WeakKeyDictionary
+
+from playwright.async_api import Browser, Dialog, Error, Page, Response
+
+from ciri_core import Thread, ToolError, one_line
+
+from . import chrome
+from .idle import Traffic
+from .view import View
+
+KEY = "the user's browser"
+
+#: Each thread's tabs by task. A call's permission is judged from its tab before anything can be awaited.
+open_tabs: WeakKeyDictionary[Thread, dict[str, Tab]] = WeakKeyDictionary()
+
+
+class Tab:
+    """One agent's place in the browser: a page, and the windows that it opened."""
+
+    def __init__(self) -> None:
+        self._pages: dict[Page, Traffic] = {}
+        #: Calls in one reply take turns, in their order.
+        self.turn = asyncio.Lock()
+        self.permitted_url = ""
+        self.view: View | None = None
+        #: The answer to the latest navigation.
+        self.response: Response | None = None
+        #: What dialogs said since the page was last shown.
+        self.dialogs: list[str] = []
+        self._declined = ""
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._pages)
+
+    @property
+    def page(self) -> Page:
+        """The newest that is still open."""
+        if not self._pages:
+            raise ToolError("Your tab was closed. Use browser_open.")
+        return next(reversed(self._pages))
+
+    def adopt(self, page: Page) -> None:
+        def on_response(response: Response) -> None:
+            if response.request.is_navigation_request() and response.frame is page.main_frame:
+                self.response = response
+
+        def on_close(page: Page) -> None:
+            self._pages.pop(page, None)
+
+        self._pages[page] = Traffic(page)
+        page.on("popup", self.adopt)
+        page.on("response", on_response)
+        page.on("dialog", self._answer)
+        page.on("close", on_close)
+
+    async def settle(self) -> bool:
+        """Whether it went idle in time. A window that opens meanwhile is waited for as well."""
+        page = self.page
+        idle = await self._pages[page].settle()
+        return idle if self.page is page else await self._pages[self.page].settle()
+
+    async def close(self) -> None:
+        await asyncio.gather(*(page.close() for page in list(self._pages)), return_exceptions=True)
+
+    async def _answer(self, dialog: Dialog) -> None:
+        """A question is declined the first time, so that the agent has read it before it agrees."""
+        agree = dialog.type in ("alert", "beforeunload") or dialog.message == self._declined
+        self._declined = "" if agree else dialog.message
+        outcome = "accepted" if agree else "cancelled; do the same again to accept it"
+        self.dialogs.append(f"({dialog.type} dialog, {outcome}) {one_line(dialog.message, 500)}")
+        with suppress(Error):
+            await (dialog.accept() if agree else dialog.dismiss())
+
+
+async def new_page(thread: Thread) -> Page:
+    browser = await thread.own(KEY, lambda: _session(thread))
+    if not browser.is_connected():  # The user closed it, and may have opened it again.
+        await thread.release(KEY)
+        browser = await thread.own(KEY, lambda: _session(thread))
+    finished = {task.id for task in thread.main.walk() if task.parent and not task.unfinished}
+    await asyncio.gather(*(tab.close() for task, tab in open_tabs[thread].items() if task in finished))
+    return await browser.contexts[0].new_page()  # Only the first context has the user's logins.
+
+
+@asynccontextmanager
+async def _session(thread: Thread) -> AsyncIterator[Browser]:
+    async with _reach(thread) as browser:
+        # With no listener, Playwright would dismiss the dialogs of the user's own tabs.
+        browser.contexts[0].on("dialog", lambda dialog: None)
+        try:
+            yield browser
+        finally:
+            await asyncio.gather(*(tab.close() for tab in open_tabs.get(thread, {}).values()))
+
+
+def _reach(thread: Thread) -> AbstractAsyncContextManager[Browser]:
+    profile = chrome.chosen_profile(thread.app)
+    if address := thread.app.settings.browser.cdp_url or chrome.debugging_address(profile):
+        return chrome.connected(thread, address)
+    if chrome.is_in_use(profile):
+        raise ToolError(f"A browser is running on {profile}. The user must close it, or {chrome.ALLOW_DEBUGGING}.")
+    return chrome.started(thread, profile, *(() if chrome.has_screen() else ("--headless",)))

@@ -1,0 +1,130 @@
+"""A page's accessibility tree as compact text, in which only what can be used has a target."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from yarl import URL
+
+from ciri_core import ToolError
+
+from .addresses import link_from
+
+Node = Mapping[str, Any] | str
+
+_FIELDS = ("textbox", "searchbox", "spinbutton", "slider", "combobox", "listbox")
+_CONTROLS = (
+    *_FIELDS,
+    *("link", "button", "checkbox", "radio", "switch", "tab", "option", "treeitem"),
+    *("menuitem", "menuitemcheckbox", "menuitemradio"),
+)
+_STATES = ("checked", "selected", "pressed", "expanded", "disabled", "required", "invalid")
+_INLINE = ("text", "strong", "emphasis", "code", "mark", "time", "subscript", "superscript", "deletion", "insertion")
+_ANNOUNCED = ("dialog", "alertdialog", "alert", "status", "img")
+_MOST_OPTIONS = 50
+
+
+@dataclass(frozen=True)
+class Target:
+    ref: str
+    role: str
+    name: str
+    #: Where it leads, if it is a link.
+    url: URL | None
+
+
+class View:
+    """The tree has code without its line breaks and passwords in the clear, so it is given both to mend that."""
+
+    def __init__(
+        self, tree: Sequence[Node], url: URL, *, base: URL, code: Collection[str], passwords: Collection[str]
+    ) -> None:
+        self._site = url.host
+        self._code = {" ".join(block.split()): block.strip("\n") for block in code if "\n" in block.strip()}
+        self._passwords = {" ".join(password.split()) for password in passwords}
+        self._blocks: list[str] = []
+        self.targets: dict[str, Target] = {}
+        #: Its links' and frames' addresses.
+        self.links: list[URL] = []
+        lines = (line.strip() for line in self._join(tree, base).split("\n"))
+        self.text = "\n".join(filter(None, lines))
+        for block in self._blocks:
+            self.text = self.text.replace("\0", f"```\n{block}\n```", 1)
+
+    def find(self, wanted: str) -> Target:
+        """By its id, or by a label that only one has."""
+        words = wanted.strip("[] ").split()
+        if words and words[0] in self.targets:
+            return self.targets[words[0]]
+        named = [target for target in self.targets.values() if target.name.casefold() == wanted.strip().casefold()]
+        if len(named) == 1:
+            return named[0]
+        if named:
+            raise ToolError(f"Several targets have that label. Give one's id: {', '.join(t.ref for t in named[:20])}.")
+        raise ToolError(f"The page as last read has no target {wanted!r}. browser_read shows its targets, like e5.")
+
+    def _join(self, nodes: Sequence[Node], base: URL) -> str:
+        return " ".join(filter(None, (self._show(node, base) for node in nodes)))
+
+    def _show(self, node: Node, base: URL) -> str:
+        if isinstance(node, str):
+            return self._words(node)
+        role, children = node["role"], node.get("children", ())
+        if role == "iframe":
+            return self._frame(node, base)
+        if "ref" in node and (role in _CONTROLS or (node.get("cursor") == "pointer" and not children)):
+            return self._target(node, base)
+        if role == "row":
+            return f"\n| {' | '.join(' '.join(self._show(cell, base).split()) for cell in children)} |\n"
+        text = self._join(children, base) if children else self._words(node.get("text") or node.get("name", ""))
+        if "ref" in node and node.get("cursor") == "pointer":
+            self.targets[node["ref"]] = Target(node["ref"], role, "", None)
+            text = f"[{node['ref']} clickable] {text.strip()}"
+        if role == "heading":
+            return f"\n{'#' * min(node.get('level', 2), 6)} {' '.join(text.split())}\n"
+        if role == "listitem":
+            return f"\n- {text.strip()}\n"
+        if role in _ANNOUNCED and text.strip():
+            return f"\n({role}) {text.strip()}\n"
+        return text if role in _INLINE else f"\n{text}\n"
+
+    def _words(self, text: str) -> str:
+        if text in self._code:
+            self._blocks.append(self._code[text])
+            return "\n\0\n"
+        return text.replace("\0", "")
+
+    def _frame(self, node: Mapping[str, Any], base: URL) -> str:
+        """Another site's frame is loaded with the user's cookies too, and that site was not asked for."""
+        url = link_from(base, node["baseURI"]) if node.get("baseURI") else None
+        if url and url.host == self._site:
+            return f"\n{self._join(node.get('children', ()), url)}\n"
+        self.links += [url] if url else []
+        return f"\n(a frame of another site, not shown) {url.origin()}\n" if url else ""
+
+    def _target(self, node: Mapping[str, Any], base: URL) -> str:
+        role, children = node["role"], node.get("children", ())
+        options = [child for child in children if not isinstance(child, str) and child["role"] == "option"]
+        is_select = bool(options) and not any("ref" in option for option in options)
+        inner = "" if is_select else " ".join(self._join(children, base).split())
+        value = node.get("text", "") if role in _FIELDS else ""
+        name = node.get("name") or node.get("placeholder") or ("" if value else node.get("text", ""))
+        url = link_from(base, node["url"]) if not node.get("url", "#").startswith("#") else None
+        self.targets[node["ref"]] = Target(node["ref"], "select" if is_select else role, name or inner, url)
+        self.links += [url] if url else []
+
+        parts = [node["ref"], "select" if is_select else role if role in _CONTROLS else "clickable"]
+        parts += [_quoted(name)] if name else []
+        parts += [f"value={'(hidden)' if value in self._passwords else _quoted(value)}"] if value else []
+        parts += [state if node[state] is True else f"{state}={node[state]}" for state in _STATES if node.get(state)]
+        if is_select:
+            parts += [f"value={_quoted(option.get('name', ''))}" for option in options if option.get("selected")]
+            more = ["…"] if len(options) > _MOST_OPTIONS else []
+            parts.append(f"options: {', '.join([_quoted(o.get('name', '')) for o in options[:_MOST_OPTIONS]] + more)}")
+        parts += [inner] if inner and inner not in name else []
+        return f"[{' '.join(parts)}]{f'({url})' if url else ''}"
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
