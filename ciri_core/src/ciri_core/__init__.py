@@ -7,6 +7,7 @@ from .config.trust import source_files
 from .context import Context
 from .errors import CiriError, ContextFull, ModelError, ToolError, UsageError
 from .hookspecs import hookimpl
+from .journal.changes import Undone
 from .journal.ledger import Receipt, TaskRecord
 from .processes import spawn
 from .schemas import schema_problem
@@ -77,6 +78,7 @@ __all__ = [
     "ToolStarted",
     "Toolset",
     "TrainerStep",
+    "Undone",
     "Usage",
     "UsageError",
     "User",

@@ -5,8 +5,8 @@ import io
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import Distribution, EntryPoint, entry_points
+from functools import cache, partial
+from importlib.metadata import Distribution, entry_points
 from typing import Any, Literal
 
 import pluggy
@@ -37,17 +37,18 @@ class Plugins:
         def package(distribution: Distribution | None) -> tuple[str, str]:
             return (distribution.name, distribution.version) if distribution else ("", "")
 
-        found = {name: (plugin, ("", "")) for name, plugin in extra.items()}
+        found: dict[str, tuple[Callable[[], object], tuple[str, str]]]
+        found = {name: (partial(extra.get, name), ("", "")) for name in extra}
         for point in sorted(entry_points(group="ciri"), key=lambda p: (package(p.dist)[0] != _BUNDLE, p.name)):
-            found.setdefault(point.name, (point, package(point.dist)))
+            found.setdefault(point.name, (point.load, package(point.dist)))
 
         #: Every plugin that was found, in the order in which hooks are called.
         self.installed: list[PluginInfo] = []
         # pluggy calls the last registered first.
-        for name, (plugin, origin) in reversed(found.items()):
+        for name, (load, origin) in reversed(found.items()):
             if name in disabled:
                 info = PluginInfo(name, "disabled", *origin)
-            elif error := self._register(name, plugin):
+            elif error := self._register(name, load):
                 info = PluginInfo(name, "failed", *origin, error)
                 warn(f"The plugin {name} did not load: {error}")
             else:
@@ -70,11 +71,11 @@ class Plugins:
                 self._warn(f"The plugin {name} failed in {hook}: {describe(error)}")
             yield name, values
 
-    def _register(self, name: str, plugin: object) -> str:
+    def _register(self, name: str, load: Callable[[], object]) -> str:
         """Returns what went wrong, if anything did."""
         try:
             with self._quiet(name):
-                plugin = plugin.load() if isinstance(plugin, EntryPoint) else plugin
+                plugin = load()
             self._check(plugin)
             self._manager.register(plugin, name)
         except (Exception, SystemExit) as error:

@@ -60,7 +60,7 @@ def test_doctor_names_each_fault_with_its_remedy(ciri):
 def test_bash_completes_commands_and_subagents(ciri):
     script = """
         eval "$(ciri completion bash)"
-        try() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); COMPREPLY=(); _ciri_completion ciri; echo "${COMPREPLY[@]}"; }
+        try() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); COMPREPLY=(); _ciri_completion ciri; echo $COMPREPLY; }
         try ciri thr
         try ciri do --agent expl
     """

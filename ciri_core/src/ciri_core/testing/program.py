@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -140,10 +141,19 @@ class Ciri:
         """Installs a one-file plugin for this scratch home alone, to be found by its entry point."""
         module = f"ciri_plugin_{name.replace('-', '_')}"
         self.write(self._site / f"{module}.py", source)
-        info = self._site / f"{module}-0.dist-info"
-        self.write(info / "METADATA", f"Metadata-Version: 2.1\nName: ciri-plugin-{name}\nVersion: 0\n")
-        self.write(info / "entry_points.txt", f"[ciri]\n{name} = {module}\n")
-        self.env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(self._site), os.environ.get("PYTHONPATH")]))
+        self._install(f"ciri-plugin-{name}", {name: module}, self._site)
+
+    def package(self, folder: Path) -> None:
+        """Installs a plugin package's working tree, with its code in `src/`, for this scratch home alone."""
+        project = tomllib.loads((folder / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+        self._install(project["name"], project["entry-points"]["ciri"], folder.resolve() / "src")
+
+    def _install(self, package: str, entry_points: Mapping[str, str], code: Path) -> None:
+        info = self._site / f"{package.replace('-', '_')}-0.dist-info"
+        self.write(info / "METADATA", f"Metadata-Version: 2.1\nName: {package}\nVersion: 0\n")
+        self.write(info / "entry_points.txt", "[ciri]\n" + "".join(f"{k} = {v}\n" for k, v in entry_points.items()))
+        path = [str(code), str(self._site), *self.env.get("PYTHONPATH", "").split(os.pathsep)]
+        self.env["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(filter(None, path)))
 
     def close(self) -> None:
         """Kills whatever still runs."""
