@@ -23,9 +23,9 @@ _MOST_TOKENS = 128
 _MOST_CACHED = 10_000
 # Beside a description, a name or an example counts half.
 _SIDE_WEIGHT = 0.5
-# A few telling words are lost in the mean of a wordy request, so its closest tokens get a say of their own.
+# A request is mostly about one of the several things that a subagent does.
+_PART_WEIGHT = 0.7
 _TELLING_TOKENS = 3
-_TELLING_WEIGHT = 0.35
 
 
 class Encoder:
@@ -53,14 +53,15 @@ class Encoder:
         return vectors
 
     async def index(self, profiles: Sequence[Profile], progress: Callable[[int, int], None]) -> "Meanings":
-        texts = {text: _key(text) for profile in profiles for text in profile.texts}
+        texts = {text: _key(text) for profile in profiles for text in (*profile.texts, *profile.parts)}
         if missing := [text for text, key in texts.items() if key not in self._cached]:
             try:
                 await self._embed(missing, progress)
             finally:  # What was done before an interruption is kept.
                 self._save([key for key in texts.values() if key in self._cached])
         rows = [[self._cached[texts[text]] for text in profile.texts] for profile in profiles]
-        return Meanings(self, np.array([first + _SIDE_WEIGHT * sum(rest) for first, *rest in rows]))
+        wholes = np.array([first + _SIDE_WEIGHT * sum(rest) for first, *rest in rows])
+        return Meanings(self, wholes, [[self._cached[texts[text]] for text in profile.parts] for profile in profiles])
 
     async def _embed(self, texts: Sequence[str], progress: Callable[[int, int], None]) -> None:
         began, slow = time.monotonic(), False
@@ -84,18 +85,28 @@ class Encoder:
 class Meanings:
     """Scores requests against a set of subagents."""
 
-    def __init__(self, encoder: Encoder, vectors: Vectors) -> None:
+    def __init__(self, encoder: Encoder, wholes: Vectors, parts: Sequence[Sequence[Vectors]]) -> None:
         self._encoder = encoder
-        # What all subagents have in common tells none apart. The prior keeps a small set from cancelling itself out.
-        vectors = _unit(vectors)
-        self._vectors = _unit(vectors - vectors.sum(0) / (len(vectors) + 10))
+        self._wholes = _centred(_unit(wholes))
+        self._parts = _centred(np.array([vector for vectors in parts for vector in vectors]))
+        self._starts = np.cumsum([0, *map(len, parts[:-1])])
 
-    def scores(self, request: str) -> list[float]:
+    def scores(self, request: str) -> tuple[list[float], list[float]]:
+        """How close each subagent is to the whole request, and to its most telling tokens.
+
+        The second finds what a wordy request mentions in passing, so it helps a ranking but proves no clear match.
+        """
         tokens = self._encoder.tokens(request)
-        whole = self._vectors @ _unit(tokens.mean(0))
-        telling = np.sort(self._vectors @ _unit(tokens).T)[:, -_TELLING_TOKENS:].mean(1)
-        scores: list[float] = ((1 - _TELLING_WEIGHT) * whole + _TELLING_WEIGHT * telling).tolist()
-        return scores
+        meaning = _unit(tokens.mean(0))
+        best_part = np.maximum.reduceat(self._parts @ meaning, self._starts)
+        direct = _PART_WEIGHT * best_part + (1 - _PART_WEIGHT) * (self._wholes @ meaning)
+        telling = np.sort(self._wholes @ _unit(tokens).T)[:, -_TELLING_TOKENS:].mean(1)
+        return direct.tolist(), telling.tolist()
+
+
+def _centred(vectors: Vectors) -> Vectors:
+    """What all have in common tells none apart. The 10 keeps a small set from cancelling itself out."""
+    return _unit(vectors - vectors.sum(0) / (len(vectors) + 10))
 
 
 def _read(file: Path) -> dict[str, Vectors]:

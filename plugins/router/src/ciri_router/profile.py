@@ -9,6 +9,8 @@ from ciri_core import Subagent
 from .request import LONGEST
 
 _MOST_EXAMPLES = 20
+_MOST_CLAUSES = 8
+_CLAUSE_BREAK = re.compile(r"[.!?;,:]\s+")
 _NAME_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 
 
@@ -33,6 +35,12 @@ class Profile(NamedTuple):
     def texts(self) -> Sequence[str]:
         """Its description, its name as words, and its examples."""
         return [self.description, _NAME_BREAK.sub(" ", self.name), *(text[:LONGEST] for text in self.examples)]
+
+    @property
+    def parts(self) -> Sequence[str]:
+        """The things that it does: its description's clauses, and its examples."""
+        description, _, *examples = self.texts
+        return [*_CLAUSE_BREAK.split(description.strip())[:_MOST_CLAUSES], *examples]
 
     @property
     def keywords(self) -> str:

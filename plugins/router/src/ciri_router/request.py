@@ -5,13 +5,16 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from . import vocabulary as known
+from .keywords import stem
 
 #: Only this much of a request is read, so that a huge one costs no more than a short one.
 LONGEST = 1000
 
 _CODE_SPAN = re.compile(r"```.*?(?:```|$)|`[^`]*`?", re.DOTALL)
 _QUOTATION = re.compile(r"""["“«][^"”»]*["”»]?|(?<!\w)'[^\n]*?'(?!\w)|^>[^\n]*""", re.MULTILINE)
-_IDENTIFIER = re.compile(r"\w_\w|\w\(\)?$|^[a-z]{2,}[A-Z][a-z]|::|^--\w|^[a-z]{2,}\.[a-z]{2}")
+_IDENTIFIER = re.compile(
+    r"\w_\w|\w\(\)?$|^[a-z]{2,}[A-Z][a-z]|::|^--\w|^[A-Za-z]{2,}\.[a-z]{2}|^(?:docs|lib|tests?|app|packages)/"
+)
 _SPELLINGS = {
     "what's": "what is",
     "whats": "what is",
@@ -61,13 +64,14 @@ class Word:
             or text.endswith("/")
             or text.startswith(("/", "./", "../", "~/", "src/", "http", "localhost", "127."))
             or ("." in text and self.low.rpartition(".")[2].partition(":")[0] in known.SOURCE_SUFFIXES)
-            or last_hump.casefold() in known.CODE_LIKE | {"service", "manager"}
+            or last_hump.casefold() in known.CODE_LIKE
             or bool(_IDENTIFIER.search(text))
         )
 
 
 def words_of(text: str) -> list[Word]:
     text = _CODE_SPAN.sub(" ` ", text[:LONGEST].translate(_STRAIGHT))
+    text = text.lower() if text.isupper() else text
     words: list[Word] = []
     for line in _QUOTATION.sub(' " ', text).splitlines():
         for piece in line.split():
@@ -92,7 +96,10 @@ def orders(words: Sequence[Word]) -> Iterator[int]:
         if word.low in known.HEDGES and (not in_remark or word.stop or word.low.startswith("sa")):
             return
         if not in_remark:
-            yield index
+            # "We connect to it" tells, where "can we connect to it" asks.
+            subject = [other.low for other in words[max(index - 2, 0) : index]]
+            if subject[-1:] not in (["i"], ["we"]) or subject[0] in ("can", "could", "should"):
+                yield index
             if word.low not in known.COURTESIES or (word.low == "how" and not _says(words, index, "how about")):
                 opening = next((i + 1 for i in reversed(range(index)) if words[i].stop), 0)
                 if words[opening].low not in known.SCENE_SETTERS or word.low in known.EDITS:
@@ -105,12 +112,24 @@ def orders(words: Sequence[Word]) -> Iterator[int]:
 
 def about_code(words: Sequence[Word]) -> bool:
     """Whether a request, or a subagent's description, is about a program's source."""
+    if any(words[index].low in known.EDITS - {"run"} for index in orders(words)):
+        return True
+    if _says(words, 0, "make the"):
+        return True
+    if sum(word.among(known.CODE_LIKE) for word in words) >= max(2, len(words) / 5):
+        return True
     for before, word in pairwise([Word("."), *words]):
-        if word.is_source or word.low in known.PROGRAMMING:
+        if word.is_source or word.among(known.PROGRAMMING | known.TOOLING):
             return True
         if word.among(known.CODE) and before.low not in known.OTHER_CODES:
             return True
     return False
+
+
+def asks(words: Sequence[Word], verb: str) -> bool:
+    """Whether a sentence asks for something, perhaps with this verb stem. A report of a fault does not."""
+    openings = (word for before, word in pairwise([Word(".", "."), *words]) if before.stop in (".", "?", "!"))
+    return any(word.low in known.ASKING or stem(word.low) == verb for word in openings)
 
 
 def about_project(words: Sequence[Word]) -> bool:
@@ -136,24 +155,29 @@ def leans_back(words: Sequence[Word], follow_up: bool) -> bool:
     words = first_sentence(words)
     if not words or words[0].low in ("and", "but", "no", "yes", "actually") or _says(words, 0, "what about"):
         return True
-    if follow_up and (words[0].low in ("also", "then") or _says(words, 0, "how about")):
+    if words[0].low == "also" and not words[0].stop:
+        return True
+    if follow_up and (words[0].low == "then" or _says(words, 0, "how about")):
         return True
     for index, word in enumerate(words):
-        if word.low in known.BACKWARD or any(_says(words, index, f"you {verb}") for verb in _PAST):
+        is_our_doing = index and words[index - 1].low == "you" and (word.low in known.PAST or word.low.endswith("ed"))
+        if word.low in known.BACKWARD or is_our_doing:
             return True
-        if word.low in known.PRONOUNS and _points_back(words, index) and (follow_up or (word.stop and index < 6)):
-            return True
+        if word.low in known.PRONOUNS and _points_back(words, index):
+            # In a first request, "this contract" is attached or at hand, and a late "it" has its noun before it.
+            has_noun = word.low in known.DETERMINERS and not word.stop and words[index + 1].low not in known.STOP_WORDS
+            if follow_up or (not has_noun and sum(w.low not in known.STOP_WORDS for w in words[:index]) < 3):
+                return True
     return False
-
-
-_PAST = ("just", "found", "mentioned", "said", "suggested", "wrote", "made", "did", "listed")
 
 
 def _points_back(words: Sequence[Word], index: int) -> bool:
     word = words[index]
+    if word.low in ("it", "its", "them") and any(other.is_address for other in words[:index]):
+        return False
     if word.stop:
         return True
-    if words[index + 1].among(known.PERIODS):
+    if words[index + 1].among(known.PERIODS) or words[index + 1].low == "possible":
         return False
     # "A skill that reviews" has its noun right there; "look up that" and "research that library" do not.
     is_relative = word.low == "that" and any(

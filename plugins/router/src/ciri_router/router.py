@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,7 @@ from ciri_core import Route
 
 from .keywords import Keywords, stems
 from .profile import Profile
-from .request import LONGEST, Word, about_code, leans_back, orders, words_of
+from .request import LONGEST, Word, about_code, asks, leans_back, orders, words_of
 from .triggers import Phrase, phrase
 
 if TYPE_CHECKING:
@@ -18,37 +19,35 @@ if TYPE_CHECKING:
 _CANDIDATES = 10
 # These come from `benchmarks/routing.py --tuning`.
 _KEYWORD_WEIGHT = 0.015
-_CLEAR_SCORE = 0.42
-_CLEAR_LEAD = 0.13
-# By keywords alone, a clear match has this many of the request's stems, this share of them, and this lead.
-_CLEAR_STEMS = 3
-_CLEAR_SHARE = 0.5
-_CLEAR_RATIO = 1.8
+# A subagent that describes more takes more kinds of request, though each is further from its mean.
+_BREADTH_WEIGHT = 0.04
+# A clear match leads the next by this much, and has this many of the request's stems.
+_CLEAR_LEAD, _CLEAR_STEMS = 0.38, 2
+# Examples widen the lead of wrong matches too.
+_CLEAR_LEAD_WITH_EXAMPLES = 0.48
+# By keywords alone, it scores this many times the next.
+_CLEAR_RATIO = 2.8
 
 
 class Router:
     def __init__(self, agents: Sequence[Profile]) -> None:
         self._agents = agents
         self._keywords = Keywords([agent.keywords for agent in agents])
+        self._breadths = [_BREADTH_WEIGHT * math.log(min(len(set(stems(a.keywords))), 30) + 1) for a in agents]
         self._phrases = [(phrase(text), agent) for agent in agents if agent.handoff for text in agent.triggers]
 
     def route(self, request: str, follow_up: bool, meanings: Meanings | None) -> Route:
         whole, request = len(request) <= LONGEST, request[:LONGEST]
-        scores = [_KEYWORD_WEIGHT * score for score in self._keywords.scores(request)]
-        if meanings and request.strip():
-            scores = [a + b for a, b in zip(scores, meanings.scores(request), strict=True)]
+        meanings = meanings if request.strip() else None
+        scores = direct = [_KEYWORD_WEIGHT * score for score in self._keywords.scores(request)]
+        if meanings:
+            close, telling = meanings.scores(request)
+            direct = [a + b for a, b in zip(direct, close, strict=True)]
+            scores = [(a + b) / 2 + c for a, b, c in zip(direct, telling, self._breadths, strict=True)]
         order = sorted((i for i, agent in enumerate(self._agents) if agent.listed), key=lambda i: -scores[i])
         ranking = {self._agents[i].name: scores[i] for i in order[:_CANDIDATES]}
-
-        leader = None
-        if order and whole:
-            best, second, *_ = *ranking.values(), 0.0
-            if meanings:
-                is_clear = best >= _CLEAR_SCORE and best - second >= _CLEAR_LEAD
-            else:
-                enough = max(_CLEAR_STEMS, _CLEAR_SHARE * len(set(stems(request))))
-                is_clear = best >= _CLEAR_RATIO * second and self._keywords.shared(request, order[0]) >= enough
-            leader = self._agents[order[0]] if is_clear else None
+        is_clear = order and whole and self._is_far_ahead(request, order, direct, by_meaning=bool(meanings))
+        leader = self._agents[order[0]] if is_clear else None
 
         chosen, reason = self._choose(words_of(request), leader, follow_up, whole)
         if chosen and (not ranking or chosen.name != next(iter(ranking))):
@@ -56,6 +55,16 @@ class Router:
             ranking.pop(chosen.name, None)
             ranking = {chosen.name: max([1.0, *ranking.values()]), **ranking}
         return Route(chosen.name if chosen else None, list(ranking.items())[:_CANDIDATES], reason)
+
+    def _is_far_ahead(self, request: str, order: Sequence[int], scores: Sequence[float], *, by_meaning: bool) -> bool:
+        first, *others = order
+        best, second = scores[first], max((scores[i] for i in others), default=0)
+        shared, count = self._keywords.shared(request, first), len(set(stems(request)))
+        if by_meaning:
+            lead = _CLEAR_LEAD_WITH_EXAMPLES if self._agents[first].examples else _CLEAR_LEAD
+            return best - second >= lead and shared >= _CLEAR_STEMS
+        # Three stems do only for a short request, and a long one needs more than four.
+        return best >= _CLEAR_RATIO * second and shared >= max(3, min(4, 0.75 * count), 0.3 * count)
 
     def _choose(
         self, words: Sequence[Word], leader: Profile | None, follow_up: bool, whole: bool
@@ -65,7 +74,9 @@ class Router:
         if leans_back(words, follow_up):
             return None, "the request leans on earlier ones"
         # A built-in's description is too general to be matched by score.
-        if leader and not (leader.handoff and not leader.built_in and _suits(leader, words)):
+        if leader and (leader.built_in or not leader.handoff or not _suits(leader, words)):
+            leader = None
+        if leader and not asks(words, "".join(stems(leader.description)[:1])):
             leader = None
 
         # The unread end of a huge request could change what a bare verb is asked of.

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import takewhile
 
 from . import vocabulary as known
 from .keywords import stem
@@ -22,9 +21,9 @@ class Phrase:
         self._words = [word.low for word in words_of(fixed)]
         self._kind = "".join(placeholder.partition("]")[0].casefold().split()[-1:])
         content = [word for word in self._words if word not in known.STOP_WORDS]
-        #: A bare verb such as "look up" says nothing of the job; its object does.
-        self.is_bare = len(content) < 2
         self.length = len(content) + bool(self._kind)
+        #: A bare verb such as "look up" says nothing of the job; its object does.
+        self.is_bare = self.length < 2
 
     def opens(self, words: Sequence[Word], start: int, *, outward: bool) -> bool:
         """Whether the order at `start` is this phrase. If `outward`, a bare verb must point away from the project."""
@@ -37,12 +36,18 @@ class Phrase:
             return _fills(self._kind, rest) and not goes_on_to_edit(words[end:])
         is_parted = self._words[-1] in _PARTICLES and end - start > len(self._words)
         if self.is_bare or is_parted:
-            subject = [*words[start + 1 : end - 1], *rest]
-            return not outward or (_points_outward(subject, words) and not goes_on_to_edit(words[end:]))
+            subject = [*words[start + 1 : end], *rest] if is_parted else rest
+            return not outward or (
+                _points_outward(subject, words, "the" in self._words) and not goes_on_to_edit(words[end:])
+            )
         names_a_thing = bool(known.ARTICLES.intersection(self._words)) and self._words[-1] not in known.CONNECTIVES
         if names_a_thing and not _ends_noun(words, end - 1):
             return False
-        return not outward or not _is_part_of_a_program(words[end - 1 : end + len(rest)])
+        if not outward:
+            return True
+        exists_already = "the" not in self._words and any(word.low == "the" for word in words[start:end])
+        is_ambiguous = "role" in self._words  # Often a database's, or a program's own.
+        return not exists_already and not _is_part_of_a_program(words[end - 1 : end + len(rest)], is_ambiguous)
 
     def is_object(self, words: Sequence[Word], start: int) -> bool:
         """Whether the order at `start` acts on this phrase, as "file my expense report" does on "expense report"."""
@@ -93,24 +98,46 @@ def _ends_noun(words: Sequence[Word], index: int) -> bool:
     return bool(words[index].stop) or following in known.CONNECTIVES or following.endswith("ing")
 
 
-def _points_outward(subject: Sequence[Word], request: Sequence[Word]) -> bool:
+def _points_outward(subject: Sequence[Word], request: Sequence[Word], is_definite: bool) -> bool:
     """Whether what is asked about lies in the world: "today's ECB rate", but not "where login is defined"."""
-    if not any(word.low not in known.STOP_WORDS | known.PRONOUNS for word in subject):
+    if all(word.low in known.STOP_WORDS | known.PRONOUNS for word in subject):
         return False
-    if any(word.is_address or word.low == "online" for word in subject):
+    if any(word.is_address for word in subject):
         return not any(word.is_source or word.is_file for word in request)
-    if about_project(request):
+    if about_project(request) or any(_is_definite(subject, i) and w.among(known.CODE) for i, w in enumerate(subject)):
         return False
-    if any(_is_definite(subject, i) and word.among(known.CODE) for i, word in enumerate(subject)):
-        return False
-    if any(word.among(known.WORLDLY | known.ONLINE) or _is_proper(word) for word in subject):
+    opening = [word.low for word in subject[:2]]
+    is_survey = "state of the art" in " ".join(word.low for word in subject)
+    if (
+        opening == ["how", "to"]
+        or is_survey
+        or any(word.among(known.WORLDLY) for word in subject)
+        or _asks_for_release(request)
+    ):
         return True
-    investigates = subject[0].low in ("why", "where", "how") and "to" not in (word.low for word in subject[1:2])
-    return not investigates and not any(word.among(known.CODE_LIKE) for word in request)
+    if opening[0] in ("why", "where", "how", "whether", "and", "by") or any(w.among(known.CODE_LIKE) for w in request):
+        return False
+    # "The limit" is one that the user and the agent both know, so it is here, unless it is "the limit in Ohio".
+    is_definite = any(word.low == "the" for word in subject[:2]) or is_definite
+    if (
+        is_definite
+        and opening[0] not in ("on", "in", "about", "from", "with", "who", "when")
+        and subject[-1].low != "online"
+    ):
+        return any(map(_is_proper, subject)) or (len(subject) > 2 and any(w.among(known.EVERYDAY) for w in subject))
+    return True
+
+
+def _asks_for_release(words: Sequence[Word]) -> bool:
+    """Whether it asks after something's newest version: "the latest version of numpy", "the latest Rust release"."""
+    lows = [word.low for word in words]
+    kinds = [index for index, low in enumerate(lows) if low in ("version", "release", "docs")]
+    is_named = any(lows[i + 1 : i + 2] in (["of"], ["for"]) or (i and words[i - 1].is_name) for i in kinds)
+    return is_named and ("latest" in lows or "newest" in lows or "docs" in lows)
 
 
 def _is_proper(word: Word) -> bool:
-    return word.is_name and not word.among(known.CODE_LIKE | known.SOURCE_SUFFIXES | known.DOCUMENT_SUFFIXES)
+    return word.is_name and not word.among(known.AMBIGUOUS | known.CODE | known.SERVICES | known.DOCUMENT_SUFFIXES)
 
 
 def _is_definite(words: Sequence[Word], index: int) -> bool:
@@ -125,24 +152,34 @@ def _is_definite(words: Sequence[Word], index: int) -> bool:
 
 def _fills(kind: str, rest: Sequence[Word]) -> bool:
     """Whether `rest` opens with one outside thing of a kind: an address, "the BBC website", or a name."""
-    rest = list(takewhile(lambda word: word.low != "so", rest))  # Its purpose may mention anything.
+    lows = [word.low for word in rest]
+    if "so" in lows and "can" in lows[lows.index("so") :][:4]:
+        rest = rest[: lows.index("so")]  # "So you can …" may mention anything.
     thing = list(_noun_phrase(rest))
     after = rest[len(thing) :]
     named = [word for word in thing if word.low not in known.DETERMINERS | {"out"}]
     if not named or any(word.is_source or word.is_file or word.among(known.PROJECT) for word in rest):
         return False
+    if thing[0].low == "that" or any(word.low in known.PREDICATES for word in named):
+        return False
     if any(word.is_address for word in named):
         return True
     if about_project(after) or any(word.among(known.CODE) for word in rest) or _is_part_of_a_program(after):
         return False
+    if after and after[0].low not in ("for", "to") and any(word.among(known.CODE_LIKE) for word in after):
+        return False  # "On startup" says how a program should behave.
     is_site = kind in known.SITES
-    if named[-1].among(known.SITES if is_site else frozenset([kind])):
-        return not is_site or any(map(_is_proper, rest)) or (len(named) > 1 and named[-1].low.endswith("site"))
-    if any(word.among(known.CODE_LIKE) or word.low in known.PREDICATES for word in named):
+    if named[-1].among(known.SITES if is_site else known.SERVICES | {kind}):
+        if any(word.among(known.CODE_LIKE) or word.low == "other" for word in named[:-1]):
+            return False
+        return not is_site or any(map(_is_proper, rest)) or (len(named) > 1 and named[-1].low == "website")
+    if any(word.among(known.CODE_LIKE | known.SERVICES) for word in named):
         return False
     if is_site:
         return all(map(_is_proper, named)) and bool(after) and after[0].low in ("for", "to")
-    return any(map(_is_proper, named)) or (len(named) <= 2 and thing[0].low not in known.ARTICLES)
+    return any(map(_is_proper, named)) or (
+        len(named) <= 2 and thing[0].low not in known.ARTICLES and named[0].text.isalpha()
+    )
 
 
 def _noun_phrase(words: Sequence[Word]) -> Iterator[Word]:
@@ -154,17 +191,26 @@ def _noun_phrase(words: Sequence[Word]) -> Iterator[Word]:
             return
 
 
-def _is_part_of_a_program(words: Sequence[Word]) -> bool:
+def _is_job(words: Sequence[Word], index: int) -> bool:
+    """Whether a word belongs to the name of a job, such as "code review" or "a release manager"."""
+    return any(word.among(known.JOBS) for word in words[index : index + 2])
+
+
+def _is_part_of_a_program(words: Sequence[Word], placed: bool = False) -> bool:
     """Whether the thing is to go into the source: "a skill to the Player class", but not "a skill that tests …"."""
-    placed = False
-    for word, following in zip(words, [*words[1:], None], strict=False):
-        if placed and (word.is_source or word.is_file or word.among(known.CODE_LIKE - known.PROJECT - {"project"})):
+    begun = placed
+    for index, (word, following) in enumerate(zip(words, [*words[1:], None], strict=False)):
+        is_part = word.among(known.CODE_LIKE) and not word.among(known.PROJECT | known.HOMES)
+        if placed and index and (word.is_source or word.is_file or (is_part and not _is_job(words, index))):
             return True
         if following is None:
             break
         is_infinitive = word.low == "to" and following.low not in known.DETERMINERS and following.text.isalpha()
-        is_gerund = word.low in ("for", "about", "on") and following.low.endswith("ing")
-        if not placed and (word.low in ("that", "which", "who") or is_infinitive or is_gerund):
+        has_object = index + 2 < len(words) and words[index + 2].low not in known.PLACES
+        is_gerund = word.low in ("for", "about", "on") and following.low.endswith("ing") and has_object
+        if word.low in ("that", "which", "who") or is_gerund or (is_infinitive and placed == begun):
             break
+        if word.low == "to" and placed == begun and not any(w.among(known.HOMES) for w in words[index : index + 4]):
+            return True
         placed = placed or word.low in known.PLACES - {"from", "on"} or word.low == "of"
     return False

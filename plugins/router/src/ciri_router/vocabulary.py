@@ -40,27 +40,45 @@ PREDICATES = _words(
 )
 #: Orders that change the project, which the main agent carries out itself.
 EDITS = _words(
-    """add apply bump change commit debug delete deploy edit fix implement install merge migrate patch pin port push
+    """add apply bump change commit debug delete deploy edit fix implement install merge migrate parse patch pin port push
     rebase refactor remove rename replace restart revert rewrite run update upgrade wire"""
 )
 #: Words that only a programmer uses, of the project or of the world.
 PROGRAMMING = _words(
-    """debug deprecate fix implement rebase refactor bash c# c++ django docker fastapi flask golang java javascript
+    """render dataclass dashboard pagination broken debug deprecate fix implement rebase refactor bash c# c++ django docker fastapi flask golang java javascript
     kotlin npm php python react ruby rust sql tailwind typescript vue"""
+)
+
+#: How a request for a specialist's kind of work begins, as against a report that something is wrong.
+ASKING = _words(
+    """can could would will please i i'd i'm i've we my help hi hello hey let's what how where when which who is are do
+    does any analyse analyze answer assess audit book calculate check compare compose convert count create describe
+    design draft draw estimate evaluate explain export extract fetch file find generate get give identify list locate
+    look make plan play prepare process proofread provide read recommend reconcile research retrieve review scan
+    schedule search send show suggest summarise summarize teach tell track translate triage write"""
 )
 
 #: These lean on earlier requests wherever they stand in a first sentence.
 BACKWARD = _words("again above aforementioned earlier instead previous same too")
 PRONOUNS = _words("it that this these those them they their its he she him his her both either one ones")
+PAST = _words("found said wrote made did ran gave built got saw")
 PERIODS = _words("week weekend month year quarter morning afternoon evening season summer winter")
 
-#: Signs that a question is about the world and not about the project.
+#: Signs that a question is about the world, even if it is about programming.
 WORLDLY = _words(
-    """today tomorrow tonight yesterday news price pricing weather market company companies competitor people other
-    industry official popular best alternative practice paper study studies article documentation public history
-    art trend technique approach approaches"""
+    """today news pricing competitor companies industry official popular practice alternative paper studies article
+    documentation internet web law regulation"""
 )
-ONLINE = _words("online internet web")
+#: Matters of the world, unless a program is mentioned with them.
+EVERYDAY = _words(
+    """tomorrow tonight yesterday price cost weather forecast market history population capital hours flight train
+    score recipe review meaning origin benefit effect risk exchange stock election people world lyrics best
+    cheapest nearest trend art"""
+)
+#: Where a new skill or the like may be added "to".
+HOMES = _words("ciri project repo harness library collection")
+JOBS = _words("review reviewer manager audit auditor triage analyst engineer expert writer")
+SERVICES = _words("api service account workspace")
 SITES = _words("website site url page webpage homepage link blog")
 TOP_LEVEL_DOMAINS = _words("com org net io dev gov edu ai co uk de fr eu ch nl ca au jp in us app info news tv example")
 
@@ -81,14 +99,24 @@ CODE = PROJECT | _words(
     serializer socket stacktrace struct stub subclass syntax test timeout todo traceback typo unittest util validation
     validator variable widget wrapper code"""
 )
-#: These are a program's parts too, unless something shows that the request is about the world.
-CODE_LIKE = CODE | _words(
-    """access admin app auth build button call caller changelog change client configuration container controller
-    declaration default defined definition deploy deployment directory entry error failing failure field file flag
-    flow folder form gateway handled header hook iam id implemented index input interface job key leak line log logic
-    login loop memory model object option output package permission pipeline port postgres process production project
-    query queue rbac record redis reference replica request response route row server session setting slow state status
-    string suite symbol table tag thread token type usage used user value version view vpn warning worker"""
+#: Tools of the trade. To name one is to speak of a program, not of the world or a service.
+TOOLING = _words(
+    """ansible babel cargo celery cmake cors cypress elasticsearch eslint gradle graphql grpc helm jest kafka kubernetes
+    lodash maven memcached mongo mongodb mysql nginx opentelemetry pip postgres postgresql pre-commit prettier prisma
+    rabbitmq redis redux ruff sqlalchemy sqlite ssh terraform tox vite vitest webpack websocket"""
 )
+#: These are a program's parts too, unless something shows that the request is about the world.
+AMBIGUOUS = _words(
+    """access adapter admin app artifact attribute auth blame broker build bundle bus button call caller change
+    changelog client configuration container controller convention cookie daemon declaration default defined
+    definition deploy deployment dev directory entry error event executable existing failing failure field file flag
+    flow folder form gateway handled hang header hook host iam id implemented index input interface job key lambda
+    layer layout leak line loader log logic login loop manager memory missing model node object option output package
+    page pattern payload permission pipeline playbook plugin pool port process production project property proxy query
+    queue rbac record reference replica request response role route row scheduler screen seed server service session
+    setting shutdown signature signup slow spec stack startup stash state status store string suite symbol table tag
+    template thread token trace tree type usage used user value version view vpn warning worker"""
+)
+CODE_LIKE = CODE | TOOLING | PROGRAMMING | AMBIGUOUS
 #: Before "code", these make it something other than a program's.
 OTHER_CODES = _words("qr zip postal post coupon discount promo promotional area dress tax bar airport country")
