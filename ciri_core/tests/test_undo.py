@@ -81,3 +81,17 @@ def test_undo_leaves_a_file_that_a_command_changed_between_two_writes(kernel, pr
     kernel.script(main=[writing("a", "1"), [("touch", {"path": "a"})], reading, writing("a", "2"), "ok"])
     undone = undo(kernel, kernel.run(mode="full").thread)
     assert (undone.restored, undone.changed_since, (project / "a").read_text()) == ([], ["a"], "2")
+
+
+def test_undo_brings_back_a_file_that_a_folder_replaced(kernel, project):
+    @tool(effects={"write"})
+    async def replace(context):
+        context.write(project / "x", None)
+        context.write(project / "x/inner", b"new")
+        return "replaced"
+
+    kernel.files.write("x", "old")
+    kernel.tools = [replace]
+    kernel.script(main=[[("replace", {})], "ok"])
+    undo(kernel, kernel.run(mode="full").thread)
+    assert (project / "x").read_text() == "old"

@@ -80,38 +80,50 @@ def undo_latest(log: Logbook, folders: Folders) -> Undone | None:
 
 
 def _undo(request: RequestRecord, folders: Folders, backups: Path) -> Undone:
-    root = folders.root
     by_file: dict[str, list[Mapping[str, Any]]] = {}
     for entry in request._files:
         by_file.setdefault(entry.data["path"], []).append(entry.data)
     commands = [entry for entry in request._commands if not entry.data["harmless"]]
-    by_commands = [
-        name
-        for file in (source_files(root) if commands else ())
-        if commands[0].at - 0.02 <= file.stat().st_mtime <= request.ended  # File times lag by up to a tick.
-        and (name := str(file.relative_to(root))) not in by_file
-        and not file.is_relative_to(folders.core)
-    ]
+    by_commands = _modified(folders, commands[0].at, request.ended) if commands else []
 
-    restored, left = [], []
+    originals, left = {}, []
     for name, writes in by_file.items():
-        path, first = root / name, writes[0]
+        path = folders.root / name
         now = _digest(path.read_bytes() if path.is_file() else None)
-        if now == first["before"]:
-            continue
         # Each write must have been followed by the next, or by nothing.
-        if [write["after"] for write in writes] != [
-            *(write["before"] for write in writes[1:]),
-            now,
-        ] or path.resolve() != path:
-            left.append(name)
+        followed_by = [*(write["before"] for write in writes[1:]), now]
+        if now == writes[0]["before"]:
             continue
-        write_atomically(path, (backups / first["before"]).read_bytes() if first["before"] else None, first["mode"])
-        restored.append(name)
-    for folder in sorted((name for entry in request._files for name in entry.data["folders"]), reverse=True):
+        if [write["after"] for write in writes] == followed_by and path.resolve() == path:
+            originals[name] = writes[0]
+        else:
+            left.append(name)
+
+    # What was made goes first, since a new folder may stand where an old file was.
+    for name in (name for name, original in originals.items() if not original["before"]):
+        (folders.root / name).unlink()
+    for name in sorted((name for entry in request._files for name in entry.data["folders"]), reverse=True):
         with suppress(OSError):  # It holds something else by now.
-            (root / folder).rmdir()
-    return Undone(request.text, restored, left, by_commands, [entry.data["text"] for entry in commands])
+            (folders.root / name).rmdir()
+    for name, original in originals.items():
+        try:
+            if original["before"]:
+                write_atomically(folders.root / name, (backups / original["before"]).read_bytes(), original["mode"])
+        except OSError:
+            left.append(name)
+    return Undone(
+        request=request.text or request.specialist or "",
+        restored=[name for name in originals if name not in left],
+        changed_since=left,
+        changed_by_commands=[name for name in by_commands if name not in by_file],
+        commands=[entry.data["text"] for entry in commands],
+    )
+
+
+def _modified(folders: Folders, start: float, end: float) -> list[str]:
+    files = (file for file in source_files(folders.root) if not file.is_relative_to(folders.core))
+    # A file's time can lag the clock by a tick.
+    return [folders.show(file) for file in files if start - 0.02 <= file.stat().st_mtime <= end]
 
 
 def _digest(content: bytes | None) -> str:
