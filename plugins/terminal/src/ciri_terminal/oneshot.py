@@ -114,12 +114,15 @@ class OneShot:
         if self._concluded:
             return
         self._concluded = True
+        lines = reports.closing(result, time.monotonic() - self._started)
+        # At a limit, what there is so far is the answer, unless it was promised to fit a schema.
+        answered = result.status == "completed" or (result.status == "limit" and not self._options.schema)
         if self._options.as_json:
             self._print_event(result)
-        elif result.text and result.status != "stopped":
+        elif result.text and answered:
             self._print((printable(result.text) if self._out.isatty() else result.text).removesuffix("\n"))
-
-        lines = reports.closing(result, time.monotonic() - self._started)
+        elif result.text and result.status != "stopped":
+            lines.insert(0, result.text)
         if result.unapproved:
             lines.append(f"Nobody could be asked for approval. To allow it: {reports.allow_flags(result.unapproved)}")
         if result.status != "completed" and result.thread:

@@ -2,6 +2,7 @@
 
 import os
 import select
+import sys
 from collections.abc import Sequence
 
 from ciri_core import App, Attachment, UsageError
@@ -13,7 +14,7 @@ MAX_BYTES = 10_000_000
 def read_request(app: App, words: Sequence[str]) -> tuple[str, list[Attachment]]:
     """The prompt, and what is attached to it. Input is the prompt itself if the words give none."""
     prompt = " ".join(word for word in words if word != "-")
-    piped = _read_input() if "-" in words or _input_comes(app) else ""
+    piped = _read_input() if sys.stdin and ("-" in words or _input_comes(app)) else ""
     if not prompt.strip() and (not words or "-" in words):
         return piped.strip(), []
     return prompt, [Attachment("standard input", piped)] if piped.strip() else []

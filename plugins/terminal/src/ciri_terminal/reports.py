@@ -4,9 +4,9 @@ import json
 import shlex
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
-from ciri_core import App, Message, Result, TaskRecord, Usage, excerpt, one_line, printable
+from ciri_core import App, Message, Result, TaskRecord, Undone, Usage, excerpt, one_line, printable
 
 MAIN = "main"
 MARKS = {"queued": "○", "running": "●", "completed": "✓", "failed": "✗", "limit": "!", "stopped": "■"}
@@ -15,21 +15,6 @@ _VERBS = {"read_file": "read", "write_file": "write", "edit_file": "edit", "exec
 # An argument that speaks for itself is shown without its name.
 _SUBJECTS = ("file_path", "command", "url", "query")
 _BULKY = ("content", "old_string", "new_string", "script_content", "todos")
-
-
-class Undone(Protocol):
-    """What `Thread.undo` returns."""
-
-    @property
-    def request(self) -> str: ...
-    @property
-    def restored(self) -> Sequence[str]: ...
-    @property
-    def changed_since(self) -> Sequence[str]: ...
-    @property
-    def changed_by_commands(self) -> Sequence[str]: ...
-    @property
-    def commands(self) -> Sequence[str]: ...
 
 
 def line(text: str, limit: int = 200) -> str:

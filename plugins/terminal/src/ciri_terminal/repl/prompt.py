@@ -4,6 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import ThreadedCompleter
@@ -48,7 +49,8 @@ class PromptFront(Dialog):
     async def serve(self, session: Session) -> int:
         self._session = session
         self._draft.completer = ThreadedCompleter(ReplCompleter(session))
-        folder = reports.line(str(self._ciri.folders.root))
+        root, home = self._ciri.folders.root, Path.home().resolve()
+        folder = reports.line(str("~" / root.relative_to(home) if root.is_relative_to(home) else root))
         self.board.keep(Text.assemble(("ciri", "bold cyan"), (f" in {folder}", "dim")))
         self.board.show("Type / for commands, and @ for subagents, skills and files.", "dim")
         # The first answer should not wait for this import, and nor should the prompt.
@@ -73,11 +75,12 @@ class PromptFront(Dialog):
     # A question takes the keyboard only from an empty prompt.
 
     def opened(self) -> None:
-        if not self._draft.text and not is_searching():
+        if not self._draft.text and not self.app.layout.is_searching:
             self.app.layout.focus(self.answer)
 
     def closed(self, unsent: str) -> None:
-        self.app.layout.focus(self._draft)
+        if self.app.layout.has_focus(self.answer):
+            self.app.layout.focus(self._draft)
         if unsent:
             self._draft.document = Document(self._draft.text + unsent)
 
@@ -167,7 +170,7 @@ class PromptFront(Dialog):
             (2, model),
             (5, mode),
             (1, session.context and f"context {session.context}"),
-            (3, reports.cost(usage.cost_usd) if usage.cost_usd is not None else ""),
+            (1 if usage.cost_usd is None else 3, reports.cost(usage.cost_usd)),
             (4, f"{running} running" if running else ""),
             (6 if urgent else 0, hint),
         ]
@@ -182,7 +185,7 @@ class PromptFront(Dialog):
 
     def _hint(self) -> tuple[str, bool]:
         """What the keys do now, and whether the user must know it."""
-        if self.asked and not has_focus(self.answer)():
+        if self.asked and not self.app.layout.has_focus(self.answer):
             return "Tab goes to the question", True
         if self.asked:
             return f"Tab goes to the prompt, Esc {'interrupts' if self.asked.task else 'declines'}", False

@@ -51,6 +51,8 @@ class Session:
         #: How full the main agent's context was at its last reply.
         self.context = ""
         self._open = AsyncExitStack()
+        #: Held while the thread is swapped or interrupted. What the user sends meanwhile waits for it.
+        self._changing = asyncio.Lock()
         #: Requests and commands that have not ended.
         self._work: set[asyncio.Task[None]] = set()
         self._request: asyncio.Task[None] | None = None
@@ -66,14 +68,16 @@ class Session:
             try:
                 return await self.front.serve(self)
             finally:
-                await self._stop_work()
+                self._held.clear()
+                await self._stop(set(self._work))
 
     async def open(self, thread_id: str | None) -> None:
         """Moves to a thread, or a new one. If that fails, the present one stays open."""
         user = TerminalUser(self.front) if self.front.attended else None
         thread = Thread(self.app, thread_id, listener=self._listen, user=user, interactive=self.front.attended)
-        await self._open.aclose()
-        self.thread, self.context = await self._open.enter_async_context(thread), ""
+        async with self._changing:
+            await self._open.aclose()
+            self.thread, self.context = await self._open.enter_async_context(thread), ""
         self.front.settle(forget=True)
 
     async def _welcome(self) -> None:
@@ -142,17 +146,17 @@ class Session:
         elif line.strip():
             self._held.append(line)
             self._pass_on_held()
-            if self._held and self.main_runs:
+            if self._held and self.main_runs and not self._changing.locked():
                 self.front.show("This goes as the next request, when the present one ends.", "dim")
 
     def interrupt(self) -> None:
         if self._held:
             self.front.show("Waiting lines were not sent; they are in the history.", "dim")
             self._held.clear()
-        self._start(self._stop_work(set(self._work)))
+        self._start(self._stop(set(self._work)))
 
     def _pass_on_held(self) -> None:
-        while self._held:
+        while self._held and not self._changing.locked():
             # A mention acts only in a request of its own.
             if self.main_runs and not _MENTION.search(self._held[0]):
                 self._start(self._steer(self._held.popleft()))
@@ -193,6 +197,8 @@ class Session:
     async def _reporting(self, work: Awaitable[None]) -> None:
         """No error ends the REPL."""
         try:
+            async with self._changing:
+                pass
             await work
         except (Exception, SystemExit) as error:
             self.front.show(f"✗ {error if isinstance(error, CiriError) else repr(error)}", "red")
@@ -207,12 +213,10 @@ class Session:
         if not self.busy:
             self.front.settle()
 
-    async def _stop_work(self, work: set[asyncio.Task[None]] | None = None) -> None:
-        if work is None:
-            work = set(self._work)
-            self._held.clear()
+    async def _stop(self, work: set[asyncio.Task[None]]) -> None:
         for task in work:
             task.cancel()
-        await self.thread.interrupt()
-        if work:
-            await asyncio.wait(work, timeout=1)
+        async with self._changing:
+            await self.thread.interrupt()
+            if work:
+                await asyncio.wait(work, timeout=1)

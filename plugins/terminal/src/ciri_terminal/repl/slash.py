@@ -162,11 +162,14 @@ async def undo(session: Session, argument: str) -> str:
 async def resume(session: Session, argument: str) -> None:
     """Go on with an interrupted or limited request"""
     _require_turn(session)
-    if not (ids := session.app.threads.ids()):
-        raise UsageError("There is no request to resume.")
-    if argument or session.thread.id not in ids:  # A new thread has nothing of its own, so the latest is meant.
-        await switch_thread(session, argument or ids[0])
-    await session.thread.resume(token_budget=session.options.token_budget, max_cost_usd=session.options.max_cost)
+    threads, options = session.app.threads, session.options
+    # A new thread has nothing of its own, so the latest is meant.
+    chosen = threads.find(argument or (session.thread.id if session.thread.id in threads.ids() else None))
+    if chosen != session.thread.id and await _may_leave_thread(session):
+        await session.open(chosen)
+        session.front.show(f"This is thread {chosen}.")
+    if chosen == session.thread.id:
+        await session.thread.resume(token_budget=options.token_budget, max_cost_usd=options.max_cost)
 
 
 _COMMANDS: dict[str, Callable[[Session, str], Awaitable[str | None]]] = {

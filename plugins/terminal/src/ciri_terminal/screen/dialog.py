@@ -16,6 +16,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import AnyContainer, ConditionalContainer, Dimension, HSplit, Layout, VerticalAlign, Window
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
 from prompt_toolkit.layout.processors import ConditionalProcessor, PasswordProcessor
+from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 from rich.text import Text
@@ -62,6 +63,7 @@ class Dialog:
             Layout(HSplit([live, self._below], align=VerticalAlign.TOP), self.answer),
             style=Style.from_dict(_STYLE),
             key_bindings=self.keys(),
+            color_depth=ColorDepth.from_env(),
             erase_when_done=True,
             min_redraw_interval=0.02,
             before_render=self._begin_frame,
@@ -203,6 +205,8 @@ class Dialog:
     def _live_area(self) -> ANSI:
         width, height = self._room()
         question = self._question(width, height)
+        if 0 < len(question) < height:
+            question.insert(0, Text())
         picture = self.board.picture(width, height - len(question), self.asked.task if self.asked else "")
         return ANSI("\n".join(ansi(cropped(line, width)) for line in [*picture, *question]))
 

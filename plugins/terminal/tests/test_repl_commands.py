@@ -1,0 +1,108 @@
+"""The REPL's `/commands`."""
+
+import re
+
+from ciri_core.testing import Say, call, wait_until
+
+
+def test_piped_lines_run_in_turn(ciri, model):
+    model.script(Say(calls=[call("write_file", file_path="a.txt", content="x")], tokens=(1000, 5)), "Written.")
+    model.script(lambda _: "A summary, or an answer.", system="ummar")
+    model.script("Hello again.", when="afresh")
+    lines = "/help,/mode Full,/mode loose,write,/cost,/undo,/tasks,/new-thread,/change-model openai/other,afresh"
+    run = ciri(input="\n".join([*lines.split(","), "/threads", "/cots", "/exit", "never sent"]))
+    assert run.code == 0
+    listed = "tasks threads new-thread switch-thread delete-thread change-model mode cost compact undo resume help exit"
+    assert set(listed.split()) <= set(re.findall(r"^/(\S+)  ", run.stdout, re.MULTILINE))
+    for expected in ("no mode 'loose'", "changed: a.txt", "Restored:\n  a.txt", "no tasks yet", "Did you mean /cost?"):
+        assert expected in run.stdout
+    assert re.search(r"This thread  [\d,]+ in  \d+ out  cost unknown", run.stdout)
+    assert re.search(r"\* \w{8} .* afresh\n  \w{8} .* write\n", run.stdout)
+    assert not (ciri.project / "a.txt").exists()
+    assert [request.model for request in model.requests] == ["scripted", "scripted", "other"]
+    assert len(model.requests[-1].texts("user")) == 1
+
+
+def test_compact_replaces_the_conversation_with_a_summary(ciri, model):
+    model.interject("The first answer.", "What was said, in short.", "The second answer.")
+    assert "is compacted" in ciri(input="one\n/compact\ntwo\n").stdout
+    sent = str(model.requests[-1].messages)
+    assert "What was said, in short." in sent
+    assert "The first answer." not in sent
+
+
+def test_threads_are_switched_and_deleted(ciri, repl, model):
+    model.script(lambda request: f"Turn {len(request.texts('user'))}.")
+    old = ciri("do", "--json", "the old topic").result["thread"]
+    terminal = repl()
+    terminal.send("/switch-thread\r")
+    terminal.expect("the old topic")
+    terminal.send("1\r")
+    terminal.expect(f"This is thread {old}")
+    terminal.send("more\r")
+    terminal.expect("✓ completed")
+    assert "Turn 2." in terminal.text
+    terminal.send(f"/delete-thread {old[:4]}\r")
+    terminal.expect("for good?")
+    terminal.send("y\r")
+    terminal.expect(f"Deleted thread {old}")
+    terminal.send("/threads\r")
+    terminal.expect("no threads yet")
+
+
+def test_tasks_lists_opens_messages_and_stops(repl, model, delegate):
+    children = [delegate("explore", name, run_in_background=True) for name in ("quick", "endless")]
+    model.script(children, lambda _: "Noted.")
+    model.script("Quick finding.", "Second finding.", when="job quick")
+    model.script(Say("never", delay=600), when="job endless")
+    terminal = repl()
+    terminal.send("go\r")
+    terminal.expect("✓ quick completed")
+    terminal.send("/tasks\r")
+    terminal.expect("└─ ● t2 endless (explore) · running")
+    terminal.send("/tasks t1\r")
+    terminal.expect("assistant:\n  Quick finding.")
+    terminal.send("/tasks t1 message look again\r")
+    terminal.expect("✓ quick completed", count=2)
+    assert any("look again" in request.last and "job quick" in request.first for request in model.requests)
+    terminal.send("/mode\r")
+    terminal.expect("Which mode?")
+    terminal.send("\x1b")
+    terminal.expect("The mode is ask")
+    assert "Subagent: endless" in terminal.visible
+    terminal.send("/tasks t2 stop\r")
+    terminal.expect("■ endless stopped")
+
+
+def test_a_plugins_command_can_ask_run_a_request_fail_and_be_interrupted(ciri, repl, model):
+    ciri.plugin(
+        "extras",
+        """
+from ciri_core import Question, SlashCommand, hookimpl
+
+async def survey(thread, rest):
+    print("a stray print")
+    await thread.run(await thread.ask(Question("Survey what?")), agent="explore")
+
+async def crash(thread, rest):
+    raise SystemExit("on purpose")
+
+@hookimpl
+def ciri_commands():
+    return SlashCommand("survey", "", survey), SlashCommand("crash", "", crash)
+""",
+    )
+    model.script(Say("never", delay=600))
+    terminal = repl()
+    terminal.send("/survey\r")
+    terminal.expect("Survey what?")
+    terminal.send("birds\r")
+    terminal.expect("╭ Subagent: explore")
+    wait_until(lambda: model.requests)
+    terminal.send("\x1b")
+    terminal.expect("■ explore stopped")
+    terminal.send("/crash\r")
+    terminal.expect("on purpose")
+    terminal.send("/exit\r")
+    assert terminal.wait() == 0
+    assert "\na stray print\n" in terminal.text
