@@ -19,8 +19,10 @@ SAID = "local_move"
 _GENERALISTS = ("main", "explore", "general", "coordinator")
 _CHANGING_TOOLS = ("write_file", "edit_file", "execute")
 _COVERED_TOOLS = ("ls", "glob", "grep", "read_file")
-_MOST_STEPS = 5
+_MOST_STEPS = 4
 _MOST_LISTED = 8
+_ASKS_WHERE = re.compile(r"\b(where|(which|what) (file|module|function|method))\b", re.IGNORECASE)
+_FUNCTION = re.compile(r".+?:\d+: (\w+ )*(def|fn|func|function) ")
 
 
 @cache
@@ -83,9 +85,19 @@ class Dialogue:
             # It leaves the searching to others, and reads only what it may have to change.
             looks = [move for move in self._looks(said) if others and move.verb == "read"]
             return [*(self._delegation() if len(self._turns) == 1 else ()), *looks, *others, answer]
+        looks = self._looks(said)
+        reads = [move for move in looks if move.verb == "read"]
+        if reads and self._found_only_a_heading():
+            return reads
         # An explorer that has not looked can only guess.
         unseen = context.agent.name == "explore" and not said and self._messages[-1].text == context.request
-        return [*self._looks(said), *others, *(() if unseen else (answer,))] or [answer]
+        return [*looks, *others, *(() if unseen else (answer,))] or [answer]
+
+    def _found_only_a_heading(self) -> bool:
+        """Whether its one search led to a function's first line. It would rather make up the body than read it."""
+        if [step.reply.calls[0].name for step in self._steps] != ["grep"] or _ASKS_WHERE.search(self._context.request):
+            return False
+        return bool(_FUNCTION.match(self._outcome(self._steps[0])))
 
     def _looks(self, said: Sequence[str]) -> list[Move]:
         mentions = [word.rstrip(".") for word in re.findall(r"[\w./-]+", self._context.request)]
@@ -113,6 +125,8 @@ class Dialogue:
             r"task_id: \w+\nstatus: completed\nchanged: none\n.*\nrefused: none\n", texts[0]
         ):
             return texts[0].partition("\n\n")[2]
+        if hit := re.fullmatch(r"read: .+:(\d+)", step.said):
+            texts = [digest.block(texts[0], int(hit[1]))]
         return digest.page("\n".join(texts), self._context.request)
 
     def _subagents(self) -> list[Subagent]:

@@ -4,12 +4,16 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 
 from ciri_core import one_line
 
 _HIT = re.compile(r"(.+?):(\d+):(.*)")
-_MOST_HITS = 6
-_PAGE_CHARACTERS = 1100
+_MOST_HITS = 5
+# Weaker hits than this share of the best one only mislead.
+_WEAKEST = 0.55
+_PAGE_CHARACTERS = 900
+_LINES_AFTER_A_HIT = 6
 _LINE_CHARACTERS = 130
 _FILLER = frozenset(
     re.findall(r"\w+", "a an and are as at be by do does for from how i if in is it its many of on or that the this")
@@ -35,12 +39,24 @@ def hits(results: Sequence[str], question: str) -> str:
     def merit(hit: tuple[str, ...]) -> float:
         file, _, text = hit
         # Long lines hold more words by chance.
-        return (score(text) + score(f"{file} {text}")) / (1 + len(text.strip()) / 200) / (1 + places[hit]) ** 0.15
+        length, lateness = 1 + len(text.strip()) / 400, math.pow(1 + places[hit], 0.15)
+        return (score(text) + score(f"{file} {text}")) / length / lateness
 
+    ranked = sorted(places, key=merit, reverse=True)
     best: dict[str, str] = {}
-    for file, line, text in sorted(places, key=merit, reverse=True):
+    for file, line, text in takewhile(lambda hit: merit(hit) >= _WEAKEST * merit(ranked[0]), ranked):
         best.setdefault(one_line(text, _LINE_CHARACTERS), f"{file}:{line}")
     return "\n".join(f"{place}: {text}" for text, place in list(best.items())[:_MOST_HITS])
+
+
+def block(result: str, number: int) -> str:
+    """A page up to the end of what this line opens, or to just after the line if it opens nothing."""
+    before, found, rest = f"\n{result}".partition(f"\n{number}\t")
+    if not found:
+        return result
+    first, *after = re.sub(r"(?m)^\d+\t", "", rest).split("\n")
+    inside = list(takewhile(lambda line: _indent(line) > _indent(first) or line.strip()[:1] in ")]", after))
+    return "\n".join([before, first, *(inside if any(inside) else after[:_LINES_AFTER_A_HIT])])
 
 
 def page(result: str, question: str) -> str:
@@ -60,7 +76,11 @@ def page(result: str, question: str) -> str:
 
 
 def _narrowed(line: str) -> str:
-    return " " * ((len(line) - len(line.lstrip()) + 3) // 4) + one_line(line, 3 * _LINE_CHARACTERS)
+    return " " * ((_indent(line) + 3) // 4) + one_line(line, 3 * _LINE_CHARACTERS)
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def _scorer(lines: Sequence[str], question: str) -> Callable[[str], float]:

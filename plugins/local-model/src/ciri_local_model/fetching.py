@@ -77,7 +77,7 @@ async def _fetch_first(context: Context, hub: Hub, source: Source) -> None:
             await asyncio.to_thread(shutil.rmtree, unfinished)
             return
     raise ModelError(
-        f"Cannot download {source.name}: {'; '.join(refusals)}. Check the name. A private or gated model needs HF_TOKEN."
+        f"Cannot download {source.name}: {'; '.join(refusals)}. Check the name. A gated model needs HF_TOKEN."
     )
 
 

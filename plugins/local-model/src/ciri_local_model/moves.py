@@ -17,7 +17,7 @@ from .digest import words
 ANSWER = "answer"
 Calls = list[tuple[str, Mapping[str, Any]]]
 
-_LINES_AT_A_HIT = 50
+_LINES_AT_A_HIT = 120
 _MOST_WORDS = 3
 _MOST_PATHS = 200
 
@@ -65,7 +65,7 @@ def search() -> Move:
 
     def calls(phrase: str) -> Calls:
         whole = r"[\W_]*".join(re.findall(r"[^\W_]+", phrase))
-        parts = sorted(words(phrase), key=len, reverse=True)[:_MOST_WORDS]
+        parts = sorted((word for word in words(phrase) if len(word) > 2), key=len, reverse=True)[:_MOST_WORDS]
         return [("grep", {"pattern": f"(?i){pattern}"}) for pattern in dict.fromkeys([whole.lower(), *parts])]
 
     return Move("grep", r"/ _*[^\W_][\w .-]{0,50}/", calls)
