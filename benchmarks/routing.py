@@ -20,7 +20,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ciri_core.testing import Ciri, ScriptedModel
+from ciri_router.embeddings import Encoder
+from ciri_router.keywords import Keywords
 
 REQUESTS = Path(__file__).with_name("routing_requests")
 # The ordinary requests mention these subagents' topics most, which makes them the hardest handful.
@@ -82,6 +86,25 @@ class Benchmark:
             self.report("handed off", f"{len(handed) / len(pairs):.1%}")
             self.report("of those, to the right subagent", f"{right:.1%}", "at least 95%", right >= 0.95)
             self.show(wrong)
+
+    def baseline(self) -> None:
+        """The peer: the same model's cosine with name and description, plus 0.05 times BM25 scaled to the best."""
+        with self.ciri(self.agents[:21]) as ciri:
+            ciri("route", "hello")  # Downloads the model.
+        encoder = Encoder(next((self.scratch / "cache/router").iterdir()))
+
+        def embed(text: str) -> Any:
+            return (mean := encoder.tokens(text).mean(0)) / np.linalg.norm(mean)
+
+        texts = [f"{agent['name'].replace('-', ' ')}: {agent['description']}" for agent in self.agents]
+        vectors, keywords, ranks = np.array([embed(text) for text in texts]), Keywords(texts), []
+        for item in self.measured:
+            matches = np.array(keywords.scores(item["query"]))
+            order = np.argsort(-(vectors @ embed(item["query"]) + 0.05 * matches / (matches.max() or 1)))
+            ranks.append([self.agents[index]["name"] for index in order].index(item["agent"]))
+        print("A simple hybrid, for comparison, without the built-ins")
+        for best in (1, 10):
+            self.report(f"top {best}", f"{statistics.mean(rank < best for rank in ranks):.1%}")
 
     def restraint(self) -> None:
         """`ciri route` does not know which lines are follow-ups, so a real thread hands off no more than this."""
@@ -160,7 +183,7 @@ def read_lines(name: str) -> list[str]:
 
 
 def main() -> None:
-    parts = ["ranking", "restraint", "phrases", "crowd"]
+    parts = ["ranking", "baseline", "restraint", "phrases", "crowd"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--tuning", action="store_true", help="measure the requests that the router was tuned on")

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import signal
 import sys
 from collections.abc import Iterable
@@ -23,6 +24,8 @@ from ciri_core import (
     User,
     printable,
 )
+
+_ADDRESS = re.compile(r'\s*@subagents:(?:"([^"]+)"|([\w.-]*\w))')
 
 
 @click.command("route")
@@ -51,7 +54,13 @@ async def _route_each(app: App, requests: Iterable[str], user: User | None, as_j
             if problem.fatal:
                 app.warn(str(problem))
         for request in requests:
-            route = await thread.route(request, roster.subagents)
+            if addressed := _ADDRESS.match(request):
+                name = addressed[1] or addressed[2]
+                if not (agent := roster.find(name)):
+                    app.warn(roster.explain_missing(name))
+                route = Route(agent.name, [(agent.name, 1)], "the request names it") if agent else Route()
+            else:
+                route = await thread.route(request, roster.subagents)
             click.echo(_as_json(route) if as_json else printable(_as_text(route)))
 
 

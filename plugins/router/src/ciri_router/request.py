@@ -13,7 +13,7 @@ LONGEST = 1000
 _CODE_SPAN = re.compile(r"```.*?(?:```|$)|`[^`]*`?", re.DOTALL)
 _QUOTATION = re.compile(r"""["“«][^"”»]*["”»]?|(?<!\w)'[^\n]*?'(?!\w)|^>[^\n]*""", re.MULTILINE)
 _IDENTIFIER = re.compile(
-    r"\w_\w|\w\(\)?$|^[a-z]{2,}[A-Z][a-z]|::|^--\w|^[A-Za-z]{2,}\.[a-z]{2}|^(?:docs|lib|tests?|app|packages)/"
+    r"\w_\w|\w\(\)?$|^[a-z]{2,}[A-Z][a-z]|::|^--\w|^[A-Za-z]{2,}\.[a-z]{2}|^(?:docs|lib|tests?|apps?|packages)/|^[a-z]+/[a-z]+/"
 )
 _SPELLINGS = {
     "what's": "what is",
@@ -161,7 +161,7 @@ def leans_back(words: Sequence[Word], follow_up: bool) -> bool:
         return True
     for index, word in enumerate(words):
         is_our_doing = index and words[index - 1].low == "you" and (word.low in known.PAST or word.low.endswith("ed"))
-        if word.low in known.BACKWARD or is_our_doing:
+        if word.low in known.BACKWARD or is_our_doing or (word.low in ("one", "ones", "this", "that") and word.stop):
             return True
         if word.low in known.PRONOUNS and _points_back(words, index):
             # In a first request, "this contract" is attached or at hand, and a late "it" has its noun before it.

@@ -21,8 +21,11 @@ _CANDIDATES = 10
 _KEYWORD_WEIGHT = 0.015
 # A subagent that describes more takes more kinds of request, though each is further from its mean.
 _BREADTH_WEIGHT = 0.04
+# The built-ins fit nearly anything a little, and a specialist that fits is the better choice.
+_BUILT_IN_WEIGHT = 0.7
+_FITTING_SCORE = 0.5
 # A clear match leads the next by this much, and has this many of the request's stems.
-_CLEAR_LEAD, _CLEAR_STEMS = 0.38, 2
+_CLEAR_LEAD, _CLEAR_STEMS = 0.36, 2
 # Examples widen the lead of wrong matches too.
 _CLEAR_LEAD_WITH_EXAMPLES = 0.48
 # By keywords alone, it scores this many times the next.
@@ -34,6 +37,7 @@ class Router:
         self._agents = agents
         self._keywords = Keywords([agent.keywords for agent in agents])
         self._breadths = [_BREADTH_WEIGHT * math.log(min(len(set(stems(a.keywords))), 30) + 1) for a in agents]
+        self._weights = [_BUILT_IN_WEIGHT if agent.built_in else 1 for agent in agents]
         self._phrases = [(phrase(text), agent) for agent in agents if agent.handoff for text in agent.triggers]
 
     def route(self, request: str, follow_up: bool, meanings: Meanings | None) -> Route:
@@ -44,17 +48,27 @@ class Router:
             close, telling = meanings.scores(request)
             direct = [a + b for a, b in zip(direct, close, strict=True)]
             scores = [(a + b) / 2 + c for a, b, c in zip(direct, telling, self._breadths, strict=True)]
+        scores, direct = ([s * w for s, w in zip(each, self._weights, strict=True)] for each in (scores, direct))
         order = sorted((i for i, agent in enumerate(self._agents) if agent.listed), key=lambda i: -scores[i])
         ranking = {self._agents[i].name: scores[i] for i in order[:_CANDIDATES]}
         is_clear = order and whole and self._is_far_ahead(request, order, direct, by_meaning=bool(meanings))
         leader = self._agents[order[0]] if is_clear else None
+        rival = self._agents[order[0]] if order and self._fits(request, order[0], scores, bool(meanings)) else None
 
-        chosen, reason = self._choose(words_of(request), leader, follow_up, whole)
+        chosen, reason = self._choose(words_of(request), leader, rival, follow_up, whole)
         if chosen and (not ranking or chosen.name != next(iter(ranking))):
             # A trigger phrase outranks any score.
             ranking.pop(chosen.name, None)
             ranking = {chosen.name: max([1.0, *ranking.values()]), **ranking}
         return Route(chosen.name if chosen else None, list(ranking.items())[:_CANDIDATES], reason)
+
+    def _fits(self, request: str, index: int, scores: Sequence[float], by_meaning: bool) -> bool:
+        """Whether a user's or plugin's specialist is on the request's subject, however close the others are."""
+        if self._agents[index].built_in:
+            return False
+        if by_meaning:
+            return scores[index] >= _FITTING_SCORE
+        return self._keywords.shared(request, index) >= max(2, len(set(stems(request))) / 2)
 
     def _is_far_ahead(self, request: str, order: Sequence[int], scores: Sequence[float], *, by_meaning: bool) -> bool:
         first, *others = order
@@ -67,7 +81,7 @@ class Router:
         return best >= _CLEAR_RATIO * second and shared >= max(3, min(4, 0.75 * count), 0.3 * count)
 
     def _choose(
-        self, words: Sequence[Word], leader: Profile | None, follow_up: bool, whole: bool
+        self, words: Sequence[Word], leader: Profile | None, rival: Profile | None, follow_up: bool, whole: bool
     ) -> tuple[Profile | None, str]:
         if not words:
             return None, "the request is empty"
@@ -88,8 +102,10 @@ class Router:
         if len(askers) == 1:
             ((agent, trigger),) = askers.items()
             # "Look up the weather" is for a weather specialist, if there is one.
-            if not (leader and leader != agent and trigger.is_bare):
+            if not (trigger.is_bare and agent.built_in and (leader or rival)):
                 return agent, f'the request uses its trigger phrase "{trigger.text}"'
+            if rival and not leader:
+                return None, f"both {agent.name} and {rival.name} may suit it"
         elif askers and leader not in askers:
             return None, f"{' and '.join(agent.name for agent in askers)} share the trigger phrase"
         if leader:

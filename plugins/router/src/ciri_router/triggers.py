@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import dropwhile
 
 from . import vocabulary as known
 from .keywords import stem
@@ -45,6 +46,8 @@ class Phrase:
             return False
         if not outward:
             return True
+        if self._words[-1] in _PARTICLES and any(word.is_source or word.is_file for word in rest):
+            return False
         exists_already = "the" not in self._words and any(word.low == "the" for word in words[start:end])
         is_ambiguous = "role" in self._words  # Often a database's, or a program's own.
         return not exists_already and not _is_part_of_a_program(words[end - 1 : end + len(rest)], is_ambiguous)
@@ -117,15 +120,17 @@ def _points_outward(subject: Sequence[Word], request: Sequence[Word], is_definit
         return True
     if opening[0] in ("why", "where", "how", "whether", "and", "by") or any(w.among(known.CODE_LIKE) for w in request):
         return False
-    # "The limit" is one that the user and the agent both know, so it is here, unless it is "the limit in Ohio".
-    is_definite = any(word.low == "the" for word in subject[:2]) or is_definite
-    if (
-        is_definite
-        and opening[0] not in ("on", "in", "about", "from", "with", "who", "when")
-        and subject[-1].low != "online"
-    ):
-        return any(map(_is_proper, subject)) or (len(subject) > 2 and any(w.among(known.EVERYDAY) for w in subject))
-    return True
+    if any(word.low in known.PREDICATES for word in dropwhile(lambda word: not word.stop, request)):
+        return False  # It goes on to report something.
+    if any(map(_is_proper, subject)) or subject[-1].low == "online":
+        return True
+    if len(subject) > 2 and any(word.among(known.EVERYDAY) for word in subject):
+        return True
+    # With no sign either way, only a bare topic will do. "The limit" is one that both sides know, so it is here.
+    is_about = opening[0] in ("on", "in", "about")
+    topic = subject[is_about:]
+    is_plain = not any(word.low in known.STOP_WORDS | known.CONNECTIVES | known.QUANTIFIERS for word in topic)
+    return is_plain and len(topic) <= 3 and (is_about or not is_definite)
 
 
 def _asks_for_release(words: Sequence[Word]) -> bool:
@@ -137,7 +142,11 @@ def _asks_for_release(words: Sequence[Word]) -> bool:
 
 
 def _is_proper(word: Word) -> bool:
-    return word.is_name and not word.among(known.AMBIGUOUS | known.CODE | known.SERVICES | known.DOCUMENT_SUFFIXES)
+    return (
+        word.is_name
+        and "(" not in word.text
+        and not word.among(known.AMBIGUOUS | known.CODE | known.SERVICES | known.DOCUMENT_SUFFIXES)
+    )
 
 
 def _is_definite(words: Sequence[Word], index: int) -> bool:
@@ -145,7 +154,7 @@ def _is_definite(words: Sequence[Word], index: int) -> bool:
     for word in reversed(words[max(index - 3, 0) : index]):
         if word.low == "the":
             return True
-        if word.low in known.CONNECTIVES | {"of"} or _is_proper(word) or word.among(known.WORLDLY):
+        if word.low in known.CONNECTIVES | {"of"} or _is_proper(word) or word.low == "best":
             break
     return False
 

@@ -7,11 +7,12 @@ def _words(text: str) -> frozenset[str]:
 
 ARTICLES = _words("a an the")
 DETERMINERS = ARTICLES | _words("my our your this that these those some all")
+QUANTIFIERS = _words("any each every many more other others rest everything anything something")
 PLACES = _words("in into inside within under to on from across")
 #: What may follow a noun that ends its phrase: "a skill for", but not "a skill tree".
 CONNECTIVES = PLACES | _words(
-    """about and around as at based because by called capable dedicated focused for if like named now out over please
-    so specialized that then through today using via when where whether which who whose with"""
+    """about and around as at based because by called capable dedicated focused for if like named now out over please so
+    specialized that then through today using via when where whether which who whose with"""
 )
 #: Too common to tell one subagent from another.
 STOP_WORDS = DETERMINERS | _words(
@@ -23,8 +24,8 @@ STOP_WORDS = DETERMINERS | _words(
 
 #: What comes before the verb of a polite request.
 COURTESIES = _words(
-    """about ahead alright also and can ciri could do favor first for go great have hello help hey hi how i i'd i'm
-    just kindly let let's lets like love maybe me mind need next now ok okay please pls possible possibly quick quickly
+    """about ahead alright also and can ciri could do favor first for go great have hello help hey hi how i i'd i'm just
+    kindly let let's lets like love maybe me mind need next now ok okay please pls possible possibly quick quickly
     should so thanks time to try us wanna want was we we'd will wondering would you if"""
 )
 #: How a remark that sets the scene begins, as against an order.
@@ -40,13 +41,13 @@ PREDICATES = _words(
 )
 #: Orders that change the project, which the main agent carries out itself.
 EDITS = _words(
-    """add apply bump change commit debug delete deploy edit fix implement install merge migrate parse patch pin port push
-    rebase refactor remove rename replace restart revert rewrite run update upgrade wire"""
+    """add apply bump change commit debug delete deploy edit fix implement install merge migrate parse patch pin port
+    push rebase refactor remove rename replace restart revert rewrite run update upgrade wire"""
 )
 #: Words that only a programmer uses, of the project or of the world.
 PROGRAMMING = _words(
-    """render dataclass dashboard pagination broken debug deprecate fix implement rebase refactor bash c# c++ django docker fastapi flask golang java javascript
-    kotlin npm php python react ruby rust sql tailwind typescript vue"""
+    """render dataclass dashboard pagination broken debug deprecate fix implement rebase refactor bash c# c++ django
+    docker fastapi flask golang java javascript kotlin npm php python react ruby rust sql tailwind typescript vue"""
 )
 
 #: How a request for a specialist's kind of work begins, as against a report that something is wrong.
@@ -59,9 +60,9 @@ ASKING = _words(
 )
 
 #: These lean on earlier requests wherever they stand in a first sentence.
-BACKWARD = _words("again above aforementioned earlier instead previous same too")
+BACKWARD = _words("again above aforementioned earlier further instead previous same too")
 PRONOUNS = _words("it that this these those them they their its he she him his her both either one ones")
-PAST = _words("found said wrote made did ran gave built got saw")
+PAST = _words("just found said wrote made did ran gave built got saw")
 PERIODS = _words("week weekend month year quarter morning afternoon evening season summer winter")
 
 #: Signs that a question is about the world, even if it is about programming.
@@ -71,9 +72,9 @@ WORLDLY = _words(
 )
 #: Matters of the world, unless a program is mentioned with them.
 EVERYDAY = _words(
-    """tomorrow tonight yesterday price cost weather forecast market history population capital hours flight train
-    score recipe review meaning origin benefit effect risk exchange stock election people world lyrics best
-    cheapest nearest trend art"""
+    """tomorrow tonight yesterday price cost weather forecast market history population capital hours flight train score
+    recipe review meaning origin benefit effect risk exchange stock election people world lyrics best cheapest nearest
+    trend art"""
 )
 #: Where a new skill or the like may be added "to".
 HOMES = _words("ciri project repo harness library collection")
@@ -93,29 +94,32 @@ PROJECT = _words("repo repository codebase monorepo localhost readme makefile do
 CODE = PROJECT | _words(
     """argument assertion async backend benchmark boolean branch bug cache callback ci class cli codepath column commit
     compiler component config constant constructor coverage crash cron css database db deadlock decorator dependency
-    dependencies diff docstring dropdown endpoint enum env exception fixture flaky frontend function getter git
-    handler helper implementation import linter lint logger logging method middleware migration mock modal module mypy
-    null orm param parameter parser pr pytest regex regression resolver retries retry runtime schema script
-    serializer socket stacktrace struct stub subclass syntax test timeout todo traceback typo unittest util validation
-    validator variable widget wrapper code"""
+    dependencies diff docstring dropdown endpoint enum env exception fixture flaky frontend function getter git handler
+    helper implementation import linter lint logger logging method middleware migration mock modal module mypy null orm
+    param parameter parser pr pytest regex regression resolver retries retry runtime schema script serializer socket
+    stacktrace struct stub subclass syntax test timeout todo traceback typo unittest util validation validator variable
+    widget wrapper code"""
 )
 #: Tools of the trade. To name one is to speak of a program, not of the world or a service.
 TOOLING = _words(
     """ansible babel cargo celery cmake cors cypress elasticsearch eslint gradle graphql grpc helm jest kafka kubernetes
     lodash maven memcached mongo mongodb mysql nginx opentelemetry pip postgres postgresql pre-commit prettier prisma
-    rabbitmq redis redux ruff sqlalchemy sqlite ssh terraform tox vite vitest webpack websocket"""
+    rabbitmq redis redux ruff sqlalchemy sqlite ssh storybook terraform tox vite vitest webpack websocket"""
 )
 #: These are a program's parts too, unless something shows that the request is about the world.
 AMBIGUOUS = _words(
-    """access adapter admin app artifact attribute auth blame broker build bundle bus button call caller change
-    changelog client configuration container controller convention cookie daemon declaration default defined
-    definition deploy deployment dev directory entry error event executable existing failing failure field file flag
-    flow folder form gateway handled hang header hook host iam id implemented index input interface job key lambda
-    layer layout leak line loader log logic login loop manager memory missing model node object option output package
-    page pattern payload permission pipeline playbook plugin pool port process production project property proxy query
-    queue rbac record reference replica request response role route row scheduler screen seed server service session
-    setting shutdown signature signup slow spec stack startup stash state status store string suite symbol table tag
-    template thread token trace tree type usage used user value version view vpn warning worker"""
+    """access adapter admin alias app array artifact attribute auth batch blame broker build bundle bus button call
+    caller change changelog client configuration container controller convention cookie daemon declaration default
+    defined definition deploy deployment deprecated dev directory duplicate entry error event executable existing export
+    failing failure field file flag flow folder form gateway generic guard handled hang hardcoded hash header hook host
+    iam id implemented index input instance integration interface job key lambda layer layout leak legacy line listener
+    loader lock log logic login logout loop manager mapping memory missing model namespace node object obsolete option
+    outdated output package page pattern payload permission pipeline playbook plugin pointer pool port process
+    production project prop property proxy query queue rbac record recursion reducer refactoring reference replica
+    request response role route router row scheduler screen seed selector serialization server service session setter
+    setting shim shutdown signature signup skipped slow spec stack stale startup stash state status store stream string
+    suite symbol table tag template thread token trace tree type uncommitted unused upstream usage used user value
+    vendor version view vpn warning worker"""
 )
 CODE_LIKE = CODE | TOOLING | PROGRAMMING | AMBIGUOUS
 #: Before "code", these make it something other than a program's.
