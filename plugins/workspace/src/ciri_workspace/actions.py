@@ -3,9 +3,9 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import compress, pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -46,37 +46,40 @@ class Plan:
 def plan(context: Context, text: str, *, sandbox: bool) -> Plan:
     """`sandbox` says that the line will run in one, unless it gets a permission that the mode does not give."""
     line = parse(text)
-    masked = _plan(context, text, line, sandbox=sandbox, masked=sandbox)
-    # A line with anything else in it may be allowed out of the sandbox, and take its searches with it.
-    return masked if masked.harmless or not sandbox else _plan(context, text, line, sandbox=sandbox, masked=False)
-
-
-def unproven(text: str) -> Action:
-    """The line as one command, which no rule for a command inside it matches."""
-    return Action("execute", f"bash -c {shlex.quote(text)}", preview=text)
-
-
-def _plan(context: Context, text: str, line: Line, *, sandbox: bool, masked: bool) -> Plan:
-    folders, prover = context.app.folders, Prover(context, masked=masked)
-    steps = list(_with_places(line, folders.cwd))
-    hints = implied(context, line)
+    steps, hints = list(_with_places(line, context.app.folders.cwd)), implied(context, line)
     if not line.understood or not steps or (files := _redirects(context, line, steps)) is None:
-        return Plan([replace(unproven(text), sandboxed=sandbox), *hints], text, line.detaches)
+        # No rule for a command inside it matches this.
+        whole = Action("execute", f"bash -c {shlex.quote(text)}", sandboxed=sandbox, preview=text)
+        return Plan([whole, *hints], text, line.detaches)
 
     # A redirect that leads out needs a permission, which would lift the sandbox from the commands too.
     sandbox &= all(file.harmless or _stays_in_sandbox(context, file) for file in files)
-    commands, script, altered = [], text.encode(), False
+    prover = Prover(context)
+    proven = list(_proven(prover, steps, masked=sandbox))
+    if sandbox and not all([*proven, *(file.harmless for file in files)]):
+        # The rest of the line may be allowed out of the sandbox, and take these along.
+        proven = list(_proven(prover, steps, masked=False))
+    commands = [
+        Action("execute", command.text, harmless=harmless, sandboxed=sandbox, preview=text)
+        for command, harmless in zip(line.commands, proven, strict=True)
+    ]
+    files = [replace(file, sandboxed=sandbox) for file in files]
+    return Plan([*commands, *files, *hints], _with_git_guarded(text, compress(line.commands, proven)), line.detaches)
+
+
+def _proven(prover: Prover, steps: Sequence[tuple[Command, _Places]], *, masked: bool) -> Iterator[bool]:
+    altered = False
     for command, places in steps:
-        harmless = not altered and bool(places) and all(prover.harmless(command, place) for place in places or ())
+        yield not altered and places is not None and all(prover.harmless(command, p, masked=masked) for p in places)
         # After `PATH=…` or `export`, a name may mean another program.
         altered |= not command.words or command.words[0].value in ("export", "declare", "alias", "hash", "read")
-        commands.append(Action("execute", command.text, harmless=harmless, sandboxed=sandbox, preview=text))
-    for (command, _), action in sorted(zip(steps, commands, strict=True), key=lambda pair: -pair[0][0].start):
-        if action.harmless and command.words[0].text == "git":
-            guard = f'"$BASH" {shlex.quote(str(GUARDED_GIT))}'.encode()
-            script = script[: command.start] + guard + script[command.start + len("git") :]
-    files = [replace(file, sandboxed=sandbox) for file in files]
-    return Plan([*commands, *files, *hints], script.decode(), line.detaches)
+
+
+def _with_git_guarded(text: str, harmless: Iterable[Command]) -> str:
+    script, guard = text.encode(), f'"$BASH" {shlex.quote(str(GUARDED_GIT))}'.encode()
+    for start in sorted((command.start for command in harmless if command.words[0].text == "git"), reverse=True):
+        script = script[:start] + guard + script[start + len("git") :]
+    return script.decode()
 
 
 def _with_places(line: Line, start: Path) -> Iterator[tuple[Command, _Places]]:

@@ -32,13 +32,13 @@ def _plan(context: Context, command: str, outside_sandbox: bool) -> Plan:
         raise ToolError(f"The command is over {_LONGEST_COMMAND:,} bytes. Use write_file or execute_script.")
     plan = actions.plan(context, command, sandbox=not outside_sandbox and not sandbox.problem(context.app))
     if outside_sandbox:
-        # Leaving the sandbox needs permission even for what is harmless.
-        harmless, preview = not plan.harmless, f"# Outside the sandbox\n{command}"
+        # Leaving the sandbox needs permission even if the whole line is harmless.
+        mixed, preview = not plan.harmless, f"# Outside the sandbox\n{command}"
         stated = [
-            replace(action, harmless=action.harmless and harmless, preview=preview) if action.preview else action
+            replace(action, harmless=action.harmless and mixed, preview=preview) if action.preview else action
             for action in plan.actions
         ]
-        return replace(plan, actions=stated, script=plan.script if harmless else command)
+        return replace(plan, actions=stated, script=plan.script if mixed else command)
     return plan
 
 
@@ -52,7 +52,7 @@ def _explain_missing_sandbox(context: Context) -> None:
 def _confinement(context: Context, *, harmless: bool, sandboxed: bool) -> Confinement | None:
     from . import sandbox
 
-    if getattr(context, "approved", False) or sandbox.problem(context.app):
+    if context.approved or sandbox.problem(context.app):
         return None
     if context.mode == "full" or (context.granted and not (sandboxed and context.mode == "workspace")):
         return "rules" if any(sandbox.guarded(context, "rules")) else None

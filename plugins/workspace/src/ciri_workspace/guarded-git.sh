@@ -1,11 +1,13 @@
 # Runs a git command that only reads, without any program that the repository names: its .git folder may
 # have come from a stranger, in an archive. The arguments are those that programs.py accepts.
 
-[[ $1 == --no-pager ]] && shift
-if [[ $1 == -C ]]; then
-  cd -P -- "$2" || exit 128
-  shift 2
-fi
+while [[ $1 == -C || $1 == --no-pager ]]; do
+  if [[ $1 == -C ]]; then
+    shift
+    if [[ $1 == /* ]]; then cd -P "$1"; else cd -P "./$1"; fi || exit 128
+  fi
+  shift
+done
 name=$1
 shift
 

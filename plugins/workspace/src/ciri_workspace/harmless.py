@@ -32,13 +32,12 @@ def expanded(word: Word, place: Path) -> list[str] | None:
 
 
 class Prover:
-    """`masked` says that the command will run in a sandbox which hides what is off limits."""
-
-    def __init__(self, context: Context, *, masked: bool) -> None:
-        self._app, self._folders, self._masked = context.app, context.app.folders, masked
+    def __init__(self, context: Context) -> None:
+        self._app, self._folders = context.app, context.app.folders
         self._off_limits = context.off_limits("read")
 
-    def harmless(self, command: Command, place: Path) -> bool:
+    def harmless(self, command: Command, place: Path, *, masked: bool) -> bool:
+        """`masked` says that it will run in a sandbox which hides what is off limits."""
         words = [expanded(word, place) for word in command.words]
         if command.assigns or not words or None in words or command.words[0].pattern:
             return False
@@ -62,7 +61,7 @@ class Prover:
         return all(
             self._readable(path)
             and not (read.files_only and os.path.isdir(path))  # noqa: PTH112
-            and not (read.recursive and self._holds_secrets(Path(os.path.realpath(path))))
+            and not (read.recursive and self._holds_secrets(Path(os.path.realpath(path)), masked))
             for path in paths
         )
 
@@ -70,10 +69,10 @@ class Prover:
         resolved = Path(os.path.realpath(path))
         return self._folders.readable(resolved) and resolved not in self._off_limits
 
-    def _holds_secrets(self, folder: Path) -> bool:
+    def _holds_secrets(self, folder: Path, masked: bool) -> bool:
         if folder == self._folders.core:
             return True
-        return not self._masked and any(path.is_relative_to(folder) for path in self._secrets)
+        return not masked and any(path.is_relative_to(folder) for path in self._secrets)
 
     @cached_property
     def _secrets(self) -> list[Path]:

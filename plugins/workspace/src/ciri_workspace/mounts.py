@@ -1,6 +1,7 @@
 """What a sandboxed command sees of the file system."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -126,7 +127,9 @@ def show_only_project(mounts: Mounts, app: App, scratch: Path | None) -> None:
             mounts.hide(path)
     # Mount points are not made in the scratch folder, where an earlier command may have left a link.
     for path in mounts.tops_under(tmp) if folders.root != tmp else ():
-        mounts.hide(path)
+        mounts.add(path, "--tmpfs")
+    if tmp in folders.root.parent.parents and not mounts.visible(folders.root.parent):
+        mounts.hide(folders.root.parent)
 
 
 def mask_rules(mounts: Mounts, unreadable: Sequence[str], unwritable: Sequence[str], root: Path) -> None:
@@ -148,13 +151,14 @@ def _toolchains(home: Path, root: Path) -> Iterator[Path]:
     yield from (home / name for name in _TOOLCHAINS.split())
     yield Path("/home/linuxbrew")
     entries = [Path(entry) for entry in os.get_exec_path() if Path(entry).is_absolute()]
+    entries.append(Path(sys.base_prefix, "bin"))  # Scripts' environments are made from ciri's own Python.
     folders = {*entries, *(entry.resolve() for entry in entries)}
     # pipx and uv link programs into ~/.local/bin, and an environment's python is a link to another. The
     # project's own links are not followed, as a command could aim them anywhere.
     for _ in range(2):
         for folder in [folder for folder in folders if not folder.is_relative_to(root)]:
             with suppress(OSError):
-                linked = folder.iterdir() if folder.is_relative_to(home) else folder.glob("python")
+                linked = folder.iterdir() if folder.is_relative_to(home) else (folder / "python", folder / "python3")
                 targets = (os.path.normpath(folder / link.readlink()) for link in linked if link.is_symlink())
                 folders |= {Path(target).parent for target in targets}
     for folder in sorted(folders):

@@ -1,5 +1,6 @@
 """Finds the files that rules guard, and programs that the project cannot have supplied."""
 
+import glob
 import os
 import shutil
 from collections.abc import Iterable
@@ -10,12 +11,16 @@ from ciri_core import ToolError
 
 def matching(globs: Iterable[str]) -> list[Path]:
     """The outermost existing paths that match, with their links resolved."""
-    from wcmatch import glob
-
-    found = {
-        Path(os.path.realpath(name)) for name in glob.iglob(list(globs), flags=glob.GLOBSTAR | glob.DOTGLOB, limit=0)
-    }
+    found = {Path(os.path.realpath(name)) for pattern in globs for name in _expand(pattern)}
     return sorted(path for path in found if path.exists() and found.isdisjoint(path.parents))
+
+
+def _expand(pattern: str) -> Iterable[str]:
+    if "**" not in pattern:
+        return glob.iglob(pattern, include_hidden=True)  # noqa: PTH207
+    from wcmatch import glob as wildcards  # Its `**` follows no links.
+
+    return wildcards.iglob(pattern, flags=wildcards.GLOBSTAR | wildcards.DOTGLOB)
 
 
 def is_repository(folder: Path) -> bool:

@@ -169,10 +169,9 @@ _GIT_CONTENT = {"diff", "log", "show", "blame", "grep"}
 
 
 def _git(arguments: Sequence[str]) -> Reading | None:
-    arguments = arguments[1:] if arguments and arguments[0] == "--no-pager" else arguments
-    folder, arguments = (
-        (arguments[1], arguments[2:]) if len(arguments) > 2 and arguments[0] == "-C" else (".", arguments)
-    )
+    folder = ""
+    while len(arguments) > 1 and (arguments[0] == "--no-pager" or (arguments[0] == "-C" and not folder)):
+        folder, arguments = (arguments[1] or ".", arguments[2:]) if arguments[0] == "-C" else (folder, arguments[1:])
     if not arguments or arguments[0] not in _GIT:
         return None
     name = arguments[0]

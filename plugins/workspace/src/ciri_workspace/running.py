@@ -22,10 +22,11 @@ _OPEN_END = 16_000
 # These would make a command mean something other than what was judged.
 _SHELL_SETTINGS = ("BASH_ENV", "BASHOPTS", "SHELLOPTS", "CDPATH", "GLOBIGNORE", "POSIXLY_CORRECT")
 _SEARCH_SETTINGS = ("RIPGREP_CONFIG_PATH", "GREP_OPTIONS")
-_BLOCKED = re.compile(
-    r"read-only file system|permission denied|not permitted|resource busy|unreachable|resolve host|name resolution"
-    r"|connection refused|(failed to|couldn't|could not) connect|EAI_AGAIN|ENOTFOUND|ECONNREFUSED|EROFS|dns error"
-    r"|bwrap:|command not found|(/home|/root|/tmp|/run|~)/.*no such file|no such file.*(/home|/root|/tmp|/run|~)/",
+# Signs of the sandbox: the first in any output, since a pipe hides the exit code, and the second in a failure's.
+_BLOCKED = re.compile(r"(?i:read-only file system|network is unreachable|resolve host|name resolution)|EAI_AGAIN|EROFS")
+_PERHAPS_BLOCKED = re.compile(
+    r"\A\s*\Z|permission denied|not permitted|resource busy|is a directory|connect|ENOTFOUND|dns error|bwrap:"
+    r"|not found|no such file",
     re.IGNORECASE,
 )
 
@@ -48,7 +49,10 @@ class Run:
     @property
     def blocked(self) -> bool:
         """Whether the sandbox may be why something failed."""
-        return self._confinement == "workspace" and bool(self.code and _BLOCKED.search(self._end[-2000:]))
+        end = self._end[-2000:]
+        return self._confinement == "workspace" and bool(
+            _BLOCKED.search(end) or (self.code and _PERHAPS_BLOCKED.search(end))
+        )
 
     async def finish(
         self,

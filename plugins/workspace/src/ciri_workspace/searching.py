@@ -91,7 +91,8 @@ async def grep(context: Context, pattern: str, path: str = ".", glob: str = "") 
     hits.sort(key=lambda hit: (bool(_SECONDARY.search(hit.file)), not _DEFINITION.match(hit.text), hit))
     busiest = ", ".join(f"{file} ({count})" for file, count in Counter(hit.file for hit in hits).most_common(3))
     lines = [f"{hit.file}:{hit.line}:{hit.text}" for hit in hits]
-    return (_listing(context, lines, f"Narrow the search. Most are in {busiest[:300]}.") or "No matches.") + note
+    listing = _listing(context, lines, f"Narrow the search. Most are in {busiest[:300]}.")
+    return (listing + note).lstrip("\n") or "No matches."
 
 
 def _listing(context: Context, lines: Sequence[str], advice: str, most: int = _MOST_SHOWN) -> str:
@@ -131,10 +132,13 @@ async def _ripgrep(
             while len(hits) < _MOST_GATHERED:
                 try:
                     file = (await process.stdout.readuntil(b"\0"))[:-1]
-                except asyncio.IncompleteReadError:
+                except asyncio.IncompleteReadError as end:
                     if problem := await process.stderr.read():
                         raise ToolError(problem.decode(errors="replace").removeprefix("rg: ").strip()) from None
-                    return hits, ""
+                    return (
+                        hits,
+                        "\n[It is a binary file, and matches.]" if b"binary file matches" in end.partial else "",
+                    )
                 number, _, text = (b"0" if listing else await process.stdout.readline()).partition(b":")
                 if file != last:
                     # A warning about a binary file has no NUL, and so arrives in front of the next name.
