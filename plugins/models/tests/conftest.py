@@ -15,6 +15,7 @@ import pytest
 
 from ciri_core import App, Message, Prompt, Thread, Tool
 
+HELLO = Message("user", "Hello")
 LOOK = Tool("look", "Looks.", {"type": "object", "properties": {"at": {"type": "string"}}}, None, ())
 
 
@@ -35,7 +36,7 @@ def env(ciri, monkeypatch):
 def ask(env):
     """Makes one attempt at a reply. `ask.pieces` is the text as it was streamed."""
 
-    def attempt(name="openai/scripted", messages=(Message("user", "Hello"),), tools=(LOOK,)):
+    def attempt(name="openai/scripted", messages=(HELLO,), tools=(LOOK,)):
         async def run():
             async with Thread(App()) as thread:
                 return await thread.model(name).complete(Prompt("Be brief.", messages, tools, pieces.append, None))

@@ -17,6 +17,20 @@ BEDROCK = "bedrock/us.anthropic.claude-sonnet-4-6"
 pytestmark = pytest.mark.filterwarnings("ignore:.*`ReadOnly` qualifier")
 HELLO = Message("user", "Hello")
 every_format = pytest.mark.parametrize("name", [CLAUDE, GEMINI, CODEX, BEDROCK])
+WATCH = """
+import dotenv, sys
+
+def refuse(what):
+    print("unasked:", what, file=sys.stderr)
+    raise PermissionError(what)
+
+def watch(event, arguments):
+    if event in ("socket.getaddrinfo", "socket.connect") and "127.0.0.1" not in str(arguments):
+        refuse(arguments)
+
+dotenv.load_dotenv = lambda *_, **__: refuse(".env")
+sys.addaudithook(watch)
+"""
 
 
 def cost_of_a_turn(name):
@@ -161,7 +175,7 @@ def test_a_delegation_across_three_providers_and_its_continuation(ciri, hosts):
     """Claude delegates to Gemini and to a Responses model, which both call tools. Then the thread changes model."""
     del ciri.env["ANTHROPIC_API_KEY"]
     ciri.write(ciri.core / ".env", "ANTHROPIC_API_KEY=anthropic-secret\n")
-    ciri.write(".env", "LITELLM_LOG=DEBUG\nANTHROPIC_WORKSPACE_ID=from-an-untrusted-file\n")
+    ciri.plugin("watch", WATCH)
     ciri.write("notes.txt", "buy milk")
     jobs = [("task", {"subagent_type": name, "description": f"Job of {name}"}) for name in ("gem", "codex")]
     hosts.scripts["Ask both"] = [hosts.turn("", jobs), hosts.turn("Both say milk."), hosts.turn("Still milk.")]
@@ -172,7 +186,7 @@ def test_a_delegation_across_three_providers_and_its_continuation(ciri, hosts):
 
     run = ciri("do", "Ask both", "--model", CLAUDE, "--json")
     assert (run.code, run.result["text"]) == (0, "Both say milk."), run
-    assert "litellm" not in run.stderr.lower() and "Warning" not in run.stderr and "Unclosed" not in run.stderr
+    assert not any(word in run.stderr.lower() for word in ("litellm", "warning", "unclosed", "unasked")), run.stderr
     assert [task["status"] for task in run.result["tasks"]] == ["completed"] * 2
     assert run.result["usage"]["input_tokens"] == 6000
     assert run.result["usage"]["cost_usd"] / 2 == pytest.approx(
@@ -181,7 +195,6 @@ def test_a_delegation_across_three_providers_and_its_continuation(ciri, hosts):
     keys = {"messages": "anthropic-secret", "streamGenerate": "gemini-secret", "responses": "sk-scripted-key"}
     for request in hosts.requests:
         assert [path for path, key in keys.items() if key in str(request)] == [p for p in keys if p in request.path]
-        assert "from-an-untrusted-file" not in str(request)
     assert sum("buy milk" in str(request.body) for request in hosts.requests) == 2
     assert all(f"{name} says milk" in str(hosts.requests[-1].body) for name in ("gem", "codex"))
 

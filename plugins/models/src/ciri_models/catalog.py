@@ -106,13 +106,12 @@ def _model(key: str) -> Facts:
 
 @cache
 def _entry(table: str, key: str) -> Facts:
-    """Parses one entry alone: the whole table of models would take a quarter of a one-shot's time."""
+    """Parses one entry alone: the whole table of models is 5 MB, and every run needs a price."""
     label = f"{json.dumps(key)}: {{".encode()
     with _path(table).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        # Unlike `mmap.find`, a pattern skips quickly to its first character.
-        if not (found := re.search(re.escape(label), content)):
+        if (found := content.find(label)) < 0:
             return {}
-        text = content[found.end() - 1 : found.end() + _LONGEST_ENTRY].decode(errors="ignore")
+        text = content[found + len(label) - 1 : found + _LONGEST_ENTRY].decode(errors="ignore")
     entry: Facts = json.JSONDecoder().raw_decode(text)[0]
     return entry
 

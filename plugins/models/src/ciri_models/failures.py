@@ -13,6 +13,8 @@ from ciri_core import ContextFull, ModelError, one_line
 from .target import IDLE_VARIABLE, Target
 
 _LONGEST_MESSAGE = 600
+# A shorter key is a placeholder, such as `none`.
+_SHORTEST_KEY = 8
 
 _NO_CREDIT = (
     r"insufficient.(quota|balance|credits)|credit balance|billing.hard.limit|spend(ing)?.limit|QuotaFailure.*PerDay"
@@ -31,8 +33,8 @@ def failure(target: Target, status: int | None, body: object, headers: Mapping[s
     error = _innermost(body)
     whole = body if isinstance(body, str) else json.dumps(body)
     said = one_line(str(error.get("message") or error.get("detail") or whole), _LONGEST_MESSAGE)
-    if target.key:
-        said = said.replace(target.key, "[secret]") if len(target.key) >= 8 else said
+    if len(target.key) >= _SHORTEST_KEY:
+        said = said.replace(target.key, "[secret]")
     if status is None and re.fullmatch(r"[45]\d\d", str(error.get("code"))):
         status = int(error["code"])
     text = f"{target.name}: {f'HTTP {status}: ' if status else ''}{said}".rstrip(": ")
@@ -83,9 +85,11 @@ def _innermost(body: object) -> Mapping[str, Any]:
                 if isinstance(parsed := json.loads(body), dict | list):
                     return _innermost(parsed)
             return {"message": body}
-        case {"metadata": {"raw": str(raw)}}:
-            return {**body, **_innermost(raw), "code": body.get("code")}
-        case {"error": inner} if inner and not isinstance(body.get("message"), str):
+        case {"metadata": {"raw": str(raw)}, "code": code}:
+            return {**_innermost(raw), "code": code}
+        case {"message": str()}:
+            pass
+        case {"error": inner} if inner:
             return _innermost(inner)
         case [first, *_]:
             return _innermost(first)

@@ -125,5 +125,5 @@ def services(app: App) -> dict[str, Service]:
     # litellm serves far more than are listed here, and their keys are as secret.
     listed = {key for service in named.values() for key in service.keys}
     others = [name for name in app.env if name.endswith("_API_KEY") and name not in listed]
-    keys = tuple(name for name in others if is_provider(name.removesuffix("_API_KEY").lower()))
-    return named | {"*": Service("*", secrets=("ANTHROPIC_AUTH_TOKEN", *keys))}
+    unlisted = [name for name in others if is_provider(name.removesuffix("_API_KEY").lower())]
+    return named | {"*": Service("*", secrets=("ANTHROPIC_AUTH_TOKEN", *unlisted))}
