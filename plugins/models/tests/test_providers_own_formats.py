@@ -13,8 +13,8 @@ from ciri_models.catalog import facts_about
 
 CLAUDE, GEMINI, CODEX = "anthropic/claude-sonnet-5-5", "gemini/gemini-3.8-flash", "openai/gpt-5.3-codex"
 BEDROCK = "bedrock/us.anthropic.claude-sonnet-4-6"
-# litellm silences this on import, and pytest undoes that.
-pytestmark = pytest.mark.filterwarnings("ignore:.*`ReadOnly` qualifier")
+# litellm silences these on import, and pytest undoes that.
+pytestmark = pytest.mark.filterwarnings("ignore:.*`ReadOnly` qualifier", "ignore:Accessing the .* on the instance")
 HELLO = Message("user", "Hello")
 every_format = pytest.mark.parametrize("name", [CLAUDE, GEMINI, CODEX, BEDROCK])
 WATCH = """
