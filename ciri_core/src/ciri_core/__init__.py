@@ -5,7 +5,7 @@ from .config.folders import write_atomically
 from .config.settings import MODES, read_json
 from .config.trust import source_files
 from .context import Context
-from .errors import CiriError, ContextFull, ModelError, ToolError, UsageError
+from .errors import CiriError, ContextFull, LimitReached, ModelError, ToolError, UsageError
 from .hookspecs import hookimpl
 from .journal.changes import Undone
 from .journal.ledger import Receipt, TaskRecord
@@ -46,6 +46,7 @@ __all__ = [
     "Event",
     "Finding",
     "Image",
+    "LimitReached",
     "Mention",
     "Message",
     "Model",

@@ -96,11 +96,11 @@ class Context:
 
         Raises `ToolError` if it is refused. Outside a tool call, rules name the subagent in the tool's place.
         """
-        await approvals.permit(approvals.discovered(self, actions))
+        await approvals.permit(approvals.Call.discovered(self, actions))
 
     def denies(self, action: Action) -> bool:
         """Whether this would be refused without a question. It asks nobody and records nothing."""
-        return any(verdict.kind == "refused" for _, verdict in approvals.discovered(self, [action]).verdicts())
+        return any(verdict.kind == "refused" for _, verdict in approvals.Call.discovered(self, [action]).verdicts())
 
     async def ask(self, text: str, *, choices: Sequence[str] = (), secret: bool = False) -> str | None:
         """The user's answer, or None if they give none. With nobody to ask, the receipt shows a refusal."""
@@ -153,9 +153,9 @@ class Context:
         name: str = "",
         schema: Mapping[str, Any] | None = None,
     ) -> Receipt:
-        """Runs a subagent to its end. After a crash, the same `key` finds the same child and goes on with it."""
+        """Runs a subagent to its end. On resuming, the same `key` finds the same child, and lets it finish."""
         key = f"{self._call_id or self._task.conversation.brief['key']}:{key}"
-        child = self._task.assign(key, subagent, description, name=name, schema=schema)
+        child = self._task.assign(key, subagent, description, name=name, retry=True, schema=schema)
         return await self._task.wait_for(child)
 
     async def once(self, key: str, work: Callable[[], Awaitable[T]]) -> T:
@@ -166,6 +166,10 @@ class Context:
             self._task.record("memo", key=key, value=await work())
         result: T = memos[key]
         return result
+
+    def keep_partial(self, text: str) -> None:
+        """For a subagent's own `run`: what to return if it then fails, hits a limit or is stopped."""
+        self._task.partial = text
 
     async def converse(self) -> str:
         """For a subagent's own `run`: runs the ordinary model loop, and returns the answer."""

@@ -92,7 +92,7 @@ async def _run(context: Context, call: ToolCall) -> ToolResult:
     if _BROKEN in given:
         raise ToolError(f"The arguments are not valid JSON, so nothing ran: {given[_BROKEN]}")
 
-    permitted = await permit(Call(context, given))
+    permitted = await permit(await Call.written(context, tool, given))
     commands = [action for action in permitted.actions if action.effect == "execute" and not action.implied]
     with task.log.transaction():
         task.record("started", call=call.id)

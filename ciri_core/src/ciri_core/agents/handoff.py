@@ -17,14 +17,13 @@ async def answer_request(context: Context) -> str:
         return await main.converse()
 
     direct = request["direct"]
-    earlier = main.log.ledger.assigned.get((main.id, key))
-    if direct and earlier and not earlier.unfinished and earlier.status != "completed":
-        main.log.record(earlier.id, "renew")  # The user resumes a specialist that hit a limit or failed.
     schema = request["schema"] if direct else None
-    child = main.assign(key, request["specialist"], request["text"], schema=schema, in_place_of_parent=True)
+    child = main.assign(
+        key, request["specialist"], request["text"], retry=direct, schema=schema, in_place_of_parent=True
+    )
     receipt = await main.wait_for(child)
     if direct and receipt.status != "completed":
-        main.partial = receipt.text
+        context.keep_partial(receipt.text)
         raise (LimitReached if receipt.status == "limit" else CiriError)(f"{child.agent}: {receipt.reason}")
 
     passes = direct or (receipt.status == "completed" and request["schema"] is None and _is_json(receipt.text))

@@ -123,17 +123,25 @@ class Task:
         name: str = "",
         background: bool = False,
         again: TaskRecord | None = None,
+        retry: bool = False,
         **details: Any,
     ) -> TaskRecord:
-        """Gives work to a new child, or `again` to a finished one. A key that was used before finds its child."""
+        """Gives work to a new child, or `again` to a finished one. A key that was used before finds its child.
+
+        With `retry`, such a child that did not complete goes on, with its limits renewed.
+        """
         ledger, limits = self.log.ledger, self.thread.app.settings.subagent
         child = ledger.assigned.get((self.id, key))
+        if retry and child and not child.unfinished and child.status != "completed":
+            self.log.record(child.id, "renew")
         if child and (not child.unfinished or child.id in self.children):
             return child
         agent = self.catalog.roster.find(subagent) if isinstance(subagent, str) else subagent
         if not agent:
             raise ToolError(self.catalog.roster.explain_missing(str(subagent)))
         if not child:
+            if self.parent and len(self.chain) > limits.max_depth:
+                raise ToolError(f"{self.agent.name} is at level {limits.max_depth} (max_depth), so it cannot delegate.")
             if limits.max_spawned and ledger.spawned >= limits.max_spawned:
                 raise ToolError(
                     f"This request has used its {limits.max_spawned} subagents (max_spawned). Do the rest yourself."

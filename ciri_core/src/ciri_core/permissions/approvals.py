@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from copy import copy
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from ..errors import ToolError
@@ -19,16 +20,28 @@ if TYPE_CHECKING:
     from ..context import Context
 
 
+@dataclass(frozen=True)
 class Call:
-    """A call on its way to being run: the arguments as written, as parsed, and what they would do."""
+    """A call on its way to being run: what it would do, and its arguments as written and as parsed."""
 
-    def __init__(self, context: Context, given: Mapping[str, Any], actions: Sequence[Action] | None = None) -> None:
-        assert context._tool
-        self.context, self.tool, self.given = context, context._tool, given
-        #: Actions that a running tool states have no arguments to edit.
-        self.editable = actions is None
-        self.arguments = parse_arguments(self.tool, given) if actions is None else given
-        self.actions = actions_of(self.tool, context, self.arguments) if actions is None else actions
+    context: Context
+    tool: Tool
+    actions: Sequence[Action]
+    given: Mapping[str, Any] = field(default_factory=dict)
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    editable: bool = False
+
+    @classmethod
+    async def written(cls, context: Context, tool: Tool, given: Mapping[str, Any]) -> Call:
+        """As a model or the user wrote it. Raises `ToolError` if the arguments are wrong."""
+        arguments = parse_arguments(tool, given)
+        return cls(context, tool, await actions_of(tool, context, arguments), given, arguments, editable=True)
+
+    @classmethod
+    def discovered(cls, context: Context, actions: Sequence[Action]) -> Call:
+        """For actions that come up in the middle of work. Outside a tool, rules name the subagent instead."""
+        tool = context._tool or Tool(context.agent.name, "", {}, type(context).converse, effects=())
+        return cls(copy(context), tool, actions)
 
     def verdicts(self) -> list[tuple[Action, Verdict]]:
         """What plugins' gates, the agent's scope and the policy make of each action."""
@@ -105,7 +118,7 @@ async def _ask(call: Call, asking: Sequence[tuple[Action, Verdict]]) -> Call:
         if decision.choice != "edit":
             break
         try:
-            return _edited(call, decision)
+            return await _edited(call, decision)
         except (ToolError, ValueError) as error:
             approval = replace(approval, problem=str(error))
 
@@ -125,16 +138,10 @@ def _choices(verdicts: Sequence[Verdict], editable: bool) -> list[Choice]:
     return [choice for choice in order if choice in open_to and (editable or choice != "edit")] or ["reject"]
 
 
-def _edited(call: Call, decision: Decision) -> Call:
+async def _edited(call: Call, decision: Decision) -> Call:
     given = json.loads(decision.arguments)
     if not isinstance(given, dict):
         raise ValueError("The arguments must be a JSON object.")
-    edited = Call(call.context, given)
+    edited = await Call.written(call.context, call.tool, given)
     edited.asking()  # The user wrote it, so it needs no second question, but refusals still hold.
     return edited
-
-
-def discovered(context: Context, actions: Sequence[Action]) -> Call:
-    """A call for actions that come up in the middle of work. Outside a tool, rules name the subagent instead."""
-    tool = context._tool or Tool(context.agent.name, "", {}, type(context).converse, effects=())
-    return Call(type(context)(context._task, tool, context._call_id), {}, actions)

@@ -7,13 +7,14 @@ import os
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from ..values.tools import Action, Tool
 
 _RULE = re.compile(r"\s*([\w*.:/-]+)\s*(?:\((.+)\))?\s*", re.DOTALL)
+_TOKEN = re.compile(r"/\*\*/|\*\*|\[!?[^]/!][^]/]*]|[^*?[/]+|.", re.DOTALL)
 _WILDCARDS = {"/**/": "/(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
@@ -29,19 +30,19 @@ class PathSet:
         self.globs = tuple(pattern.removesuffix("/**").rstrip("/") for pattern in globs)
 
     def __contains__(self, path: Path) -> bool:
-        return bool(self.globs and self._regex.match(str(path)))
+        return bool(self.globs and _regex(self.globs).match(str(path)))
 
-    @cached_property
-    def _regex(self) -> re.Pattern[str]:
-        def translate(match: re.Match[str]) -> str:
-            token = match[0]
-            if len(token) > 2 and token.startswith("["):
-                members = re.escape(token[1:-1]).replace(r"\-", "-")
-                return f"[^{members[1:]}]" if members.startswith("!") else f"[{members}]"
-            return _WILDCARDS.get(token) or re.escape(token)
 
-        tokens = re.compile(r"/\*\*/|\*\*|\[!?[^]/!][^]/]*]|.", re.DOTALL)
-        return re.compile(f"(?s:{'|'.join(tokens.sub(translate, g) for g in self.globs)})(?:/|\\Z)")
+@lru_cache(maxsize=1024)
+def _regex(globs: tuple[str, ...]) -> re.Pattern[str]:
+    def translate(match: re.Match[str]) -> str:
+        token = match[0]
+        if len(token) > 2 and token.startswith("["):
+            members = re.escape(token[1:-1]).replace(r"\-", "-")
+            return f"[^{members[1:]}]" if members.startswith("!") else f"[{members}]"
+        return _WILDCARDS.get(token) or re.escape(token)
+
+    return re.compile(f"(?s:{'|'.join(_TOKEN.sub(translate, pattern) for pattern in globs)})(?:/|\\Z)")
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ..context import Context
 
 Effect = Literal["read", "write", "execute", "network", "account"]
+Actions = Callable[..., "Iterable[Action] | Awaitable[Iterable[Action]]"]
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,9 @@ class Tool:
     run: Callable[..., Awaitable[str | ToolResult]]
     #: What it can do. A tool that only reads, or has no effect, runs unasked and may be run again after a crash.
     effects: Collection[Effect]
-    #: Called like `run`, before it: what this call would do. By default, each effect with no target.
-    actions: Callable[..., Iterable[Action]] | None = None
+    #: Called like `run`, before it, and may be async: what this call would do. By default, each effect with no
+    #: target. It changes nothing, and may raise `ToolError` to spare the user a question about a hopeless call.
+    actions: Actions | None = None
     #: A name by which rules cover several tools. An agent gets the families `delegation` and `browser`
     #: only by naming their tools, or `all`.
     family: str = ""
@@ -88,7 +90,7 @@ class Toolset:
 
 
 def tool(
-    *, effects: Collection[Effect], actions: Callable[..., Iterable[Action]] | None = None, family: str = ""
+    *, effects: Collection[Effect], actions: Actions | None = None, family: str = ""
 ) -> Callable[[Callable[..., Awaitable[str | ToolResult]]], Tool]:
     """Makes a tool of `async def name(context, ...)`. The model reads its docstring and its typed parameters.
 
@@ -125,9 +127,10 @@ def parse_arguments(tool: Tool, given: Mapping[str, Any]) -> Mapping[str, Any]:
     return given
 
 
-def actions_of(tool: Tool, context: Context, arguments: Mapping[str, Any]) -> list[Action]:
-    stated = list(tool.actions(context, **arguments)) if tool.actions else []
-    return stated or [Action(effect) for effect in tool.effects] or [Action("read")]
+async def actions_of(tool: Tool, context: Context, arguments: Mapping[str, Any]) -> list[Action]:
+    stated = tool.actions(context, **arguments) if tool.actions else []
+    actions = list(await stated if inspect.isawaitable(stated) else stated)
+    return actions or [Action(effect) for effect in tool.effects] or [Action("read")]
 
 
 def _arguments_of(function: Callable[..., Any]) -> type[BaseModel]:
