@@ -37,8 +37,8 @@ def test_a_download_that_is_interrupted_works_next_time(crowd, hub):
     process = crowd.start("route", PUPPY)
     assert hub.started.wait(60)
     process.send_signal(signal.SIGINT)
-    assert process.wait(30) == 130  # The hub is still stalling.
-    assert "Traceback" not in process.stderr.read()
+    _, errors = process.communicate(timeout=30)  # The hub is still stalling.
+    assert (process.returncode, "Traceback" in errors) == (130, False), errors
     hub.flowing.set()
     assert best(crowd("route", PUPPY, "--json")) == "vet"
 

@@ -114,7 +114,7 @@ def about_code(words: Sequence[Word]) -> bool:
     """Whether a request, or a subagent's description, is about a program's source."""
     if any(words[index].low in known.EDITS - {"run"} for index in orders(words)):
         return True
-    if _says(words, 0, "make the"):
+    if len(words) > 1 and words[0].low == "make" and words[1].low not in ("a", "an", "me", "us", "some"):
         return True
     if sum(word.among(known.CODE_LIKE) for word in words) >= max(2, len(words) / 5):
         return True
@@ -124,6 +124,12 @@ def about_code(words: Sequence[Word]) -> bool:
         if word.among(known.CODE) and before.low not in known.OTHER_CODES:
             return True
     return False
+
+
+def hints_at_code(words: Sequence[Word]) -> bool:
+    """Whether it is a terse order with a word that may be a programmer's: "count words lazily for large files"."""
+    is_terse = len(words) <= 10 and words[0].low not in known.COURTESIES
+    return is_terse and any(word.among(known.CODE_LIKE - {"code"}) for word in words[1:])
 
 
 def asks(words: Sequence[Word], verb: str) -> bool:

@@ -10,7 +10,7 @@ from ciri_core import Route
 
 from .keywords import Keywords, stems
 from .profile import Profile
-from .request import LONGEST, Word, about_code, asks, leans_back, orders, words_of
+from .request import LONGEST, Word, about_code, asks, hints_at_code, leans_back, orders, words_of
 from .triggers import Phrase, phrase
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class Router:
         if leans_back(words, follow_up):
             return None, "the request leans on earlier ones"
         # A built-in's description is too general to be matched by score.
-        if leader and (leader.built_in or not leader.handoff or not _suits(leader, words)):
+        if leader and (leader.built_in or not leader.handoff or not _suits(leader, words, hints_at_code(words))):
             leader = None
         if leader and not asks(words, "".join(stems(leader.description)[:1])):
             leader = None
@@ -126,6 +126,8 @@ class Router:
         return [(trigger, agent) for trigger, agent in self._phrases if is_asked(trigger, agent)]
 
 
-def _suits(agent: Profile, words: Sequence[Word]) -> bool:
+def _suits(agent: Profile, words: Sequence[Word], may_be_code: bool = False) -> bool:
     """Work on code is only for a subagent that works on code: "fix the weather widget" is not for a forecaster."""
-    return not about_code(words) or any(about_code(words_of(text)) for text in (*agent.texts, *agent.triggers))
+    return not (may_be_code or about_code(words)) or any(
+        about_code(words_of(text)) for text in (*agent.texts, *agent.triggers)
+    )

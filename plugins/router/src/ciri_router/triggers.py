@@ -46,8 +46,9 @@ class Phrase:
             return False
         if not outward:
             return True
-        if self._words[-1] in _PARTICLES and any(word.is_source or word.is_file for word in rest):
-            return False
+        if self._words[-1] == "online":  # It may be an adjective: "find online users".
+            is_worldly = any(word.among(known.WORLDLY) or _is_proper(word) for word in rest)
+            return not about_project(rest) and (is_worldly or not any(word.among(known.CODE_LIKE) for word in rest))
         exists_already = "the" not in self._words and any(word.low == "the" for word in words[start:end])
         is_ambiguous = "role" in self._words  # Often a database's, or a program's own.
         return not exists_already and not _is_part_of_a_program(words[end - 1 : end + len(rest)], is_ambiguous)
@@ -119,6 +120,8 @@ def _points_outward(subject: Sequence[Word], request: Sequence[Word], is_definit
     ):
         return True
     if opening[0] in ("why", "where", "how", "whether", "and", "by") or any(w.among(known.CODE_LIKE) for w in request):
+        return False
+    if any(word.low == "our" for word in subject):
         return False
     if any(word.low in known.PREDICATES for word in dropwhile(lambda word: not word.stop, request)):
         return False  # It goes on to report something.
