@@ -16,7 +16,7 @@ def test_interrupt_on_asks_under_yes_three_levels_down(ciri, three_levels):
     terminal = ciri.terminal("do", "--yes", "go")
     terminal.expect("Answer >")
     for expected in ("coordinator > coordinator > scribe asks to use write_file", "+new line", "│ │ ╭ Subagent: inner"):
-        assert expected in terminal.visible
+        terminal.expect(expected)
     assert not (ciri.project / "notes.txt").exists()
     terminal.send("y\r")
     assert terminal.wait() == 0
@@ -29,7 +29,8 @@ def test_interrupt_on_asks_under_yes_three_levels_down(ciri, three_levels):
 def test_panels_need_no_prompt_toolkit_and_escapes_show_as_text(ciri, model, delegate):
     ciri.plugin(
         "spy",
-        "import atexit, sys\natexit.register(lambda: print('loaded:', 'rich' in sys.modules, 'prompt_toolkit' in sys.modules))",
+        "import atexit, sys\n"
+        "atexit.register(lambda: print('loaded:', 'rich' in sys.modules, 'prompt_toolkit' in sys.modules))",
     )
     seen = threading.Event()
     model.script(delegate("explore", "look"), "a \x1b]0;title\x07 [/] b")

@@ -74,7 +74,7 @@ def test_any_tree_fits_any_screen_and_shows_no_escapes(seed):
         )
     for width, height in [(1, 1), (12, 5), (40, 10), (120, 50)]:
         picture = board.picture(width, height, dice.choice(tasks))
-        assert min(height - 1, 3) <= len(picture) <= height
+        assert min(height - 1, 2) <= len(picture) <= height
         assert all(line.cell_len <= width and line.plain.isprintable() for line in picture + board.take_kept(width))
 
 

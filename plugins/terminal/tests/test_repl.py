@@ -1,12 +1,14 @@
 """The REPL's screen and prompt, in a pseudo-terminal."""
 
 import re
+import shutil
 import signal
+import subprocess
 import threading
 
 import pytest
 
-from ciri_core.testing import HttpError, Say, call, wait_until
+from ciri_core.testing import HttpError, Say, call, require, wait_until
 
 FOREVER = Say("never", delay=600)
 ESC, UP, DOWN = "\x1b", "\x1b[A", "\x1b[B"
@@ -40,6 +42,25 @@ def test_panels_nest_survive_a_resize_and_fold(ciri, repl, three_levels, columns
     assert "╭" not in terminal.text
     terminal.send("/exit\r")
     assert terminal.wait() == 0
+
+
+def test_narrowing_a_terminal_that_rewraps_leaves_no_pieces_of_panels(ciri, three_levels, tmp_path):
+    def tmux(*arguments):
+        command = ["tmux", "-u", "-f", "/dev/null", "-S", "tmux.socket", *arguments]
+        return subprocess.run(command, env=ciri.env, cwd=tmp_path, capture_output=True, text=True).stdout
+
+    require(shutil.which("tmux"), "tmux")
+    three_levels(FOREVER)
+    tmux("new-session", "-d", "-x", "100", "-y", "40", "-c", ciri.project, "seq 100; exec ciri")
+    try:
+        wait_until(lambda: "You >" in tmux("capture-pane", "-p"))
+        tmux("send-keys", "go", "Enter")
+        wait_until(lambda: is_whole(tmux("capture-pane", "-p"), 100))
+        tmux("resize-window", "-x", "60")
+        wait_until(lambda: is_whole(tmux("capture-pane", "-p", "-S", "-"), 60), 20)
+        assert "You > go" in tmux("capture-pane", "-p")
+    finally:
+        tmux("kill-server")
 
 
 def test_fifty_subagents_fit_a_small_screen(ciri, repl, model, delegate):
@@ -175,7 +196,8 @@ def ciri_commands():
 
 @hookimpl
 def ciri_mentions():
-    return Mention("towns", None, lambda typed: [("New York", "a city")]), Mention("slow", None, lambda _: time.sleep(600))
+    yield Mention("towns", None, lambda typed: [("New York", "a city")])
+    yield Mention("slow", None, lambda typed: time.sleep(600))
 """,
     )
     terminal = repl()

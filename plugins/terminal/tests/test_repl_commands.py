@@ -69,7 +69,7 @@ def test_tasks_lists_opens_messages_and_stops(repl, model, delegate):
     terminal.expect("Which mode?")
     terminal.send("\x1b")
     terminal.expect("The mode is ask")
-    assert "Subagent: endless" in terminal.visible
+    terminal.expect("Subagent: endless")
     terminal.send("/tasks t2 stop\r")
     terminal.expect("■ endless stopped")
 

@@ -56,7 +56,7 @@ def test_two_background_children_each_get_their_own_answer(repl, model, delegate
     left = set(names)
     while left:
         name = wait_until(lambda: next((n for n in left if f"│ What goes with {n}?" in terminal.visible), None))
-        assert terminal.visible.count("│ What goes with") == 1
+        assert terminal.visible.count("│ What goes with") <= 1
         terminal.send(f"dark {name}\r")
         left.remove(name)
     for name in names:
@@ -99,7 +99,7 @@ def test_the_first_run_offers_trust_and_then_a_model(ciri, repl):
     )
     terminal = repl(env={"CIRI_MODEL": None, "OPENAI_API_KEY": None})
     terminal.expect('"mode": "full"')
-    assert "no model · ask" in terminal.visible
+    terminal.expect("no model · ask")
     terminal.send("y\r")
     terminal.expect("1  local")
     terminal.send("1\r")

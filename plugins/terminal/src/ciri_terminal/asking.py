@@ -82,7 +82,8 @@ class TerminalUser:
         picked = ask.pick(typed or "")
         answer = question.choices[picked[0]] if picked else (typed or "").strip() or None
         shown = "(no answer)" if answer is None else "(hidden)" if question.secret else answer
-        self._front.show(f"? {reports.line(question.text)} → {shown}", "dim")
+        opening = reports.line(question.text.partition("\n\n")[0])
+        self._front.show(f"? {opening} → {shown}", "dim")
         return answer
 
     async def decide(self, approval: Approval) -> Decision:
@@ -92,7 +93,7 @@ class TerminalUser:
             "always": Option(("a", "always"), f"always, in this thread: {rules}"),
             "always_in_project": Option(("p", "project"), "always, in this project"),
             "edit": Option(("e", "edit"), "edit"),
-            "reject": Option(("n", "no", "reject"), "reject; a reason may follow the n", takes_words=True),
+            "reject": Option(("n", "no", "reject"), "reject (or: n REASON)", takes_words=True),
         }
         who, preview = _who(approval.asker), approval.preview or _as_json(approval.arguments)
         is_command = isinstance(approval.arguments.get("command"), str)
@@ -110,7 +111,7 @@ class TerminalUser:
             if choice != "edit":
                 verdict = "✗ rejected" if choice == "reject" else "✓ approved"
                 what = reports.call(approval.tool, approval.arguments)
-                self._front.show(f"{verdict} for {who}: {reports.line(what)}", "dim")
+                self._front.show(f"{verdict}{f' for {who}' if approval.asker else ''}: {reports.line(what)}", "dim")
                 return Decision(choice, reason=picked[1])
             if edited := await self._edit(approval, is_command):
                 return Decision("edit", arguments=edited)

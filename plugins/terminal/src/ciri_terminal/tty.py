@@ -11,6 +11,12 @@ def can_redraw(fd: int) -> bool:
     return in_foreground(fd) and os.environ.get("TERM") not in ("dumb", "unknown")
 
 
+def rewraps() -> bool:
+    """Whether the terminal is one of those that wrap their lines again when resized. xterm cuts them off."""
+    names = ("TMUX", "TERM_PROGRAM", "VTE_VERSION", "KITTY_WINDOW_ID", "ALACRITTY_WINDOW_ID", "WT_SESSION")
+    return any(name in os.environ for name in names)
+
+
 def in_foreground(fd: int) -> bool:
     """Whether this is a terminal that ciri may use. A background job that reads its terminal is stopped."""
     try:

@@ -1,7 +1,8 @@
 """Completes `/commands`, their arguments and `@mentions`. It runs in a worker thread, so typing never waits."""
 
+import asyncio
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
@@ -29,6 +30,13 @@ Pairs = Iterable[tuple[str, str]]
 class ReplCompleter(Completer):
     def __init__(self, session: Session) -> None:
         self._session = session
+
+    async def get_completions_async(
+        self, document: Document, complete_event: CompleteEvent
+    ) -> AsyncGenerator[Completion, None]:
+        # `ThreadedCompleter` would keep ciri from leaving until a slow plugin has returned.
+        for completion in await asyncio.to_thread(list, self.get_completions(document, complete_event)):
+            yield completion
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         # A plugin's or a setting's fault is reported when the line is sent, not at each key.
@@ -64,9 +72,10 @@ class ReplCompleter(Completer):
 
 
 def _matching(pairs: Pairs, typed: str) -> Pairs:
-    """Those that hold the typed text, and first those that start with it."""
-    found = [pair for pair in pairs if typed.casefold() in pair[0].casefold()]
-    return sorted(found, key=lambda pair: not pair[0].casefold().startswith(typed.casefold()))
+    """Those that hold the typed text, and first those that start with it, or whose last part does."""
+    typed = typed.casefold()
+    found = [pair for pair in pairs if typed in pair[0].casefold()]
+    return sorted(found, key=lambda pair: f"/{typed}" not in f"/{pair[0].casefold()}")
 
 
 def _completion(text: str, typed: str, about: str) -> Completion:

@@ -7,7 +7,6 @@ from importlib import import_module
 from pathlib import Path
 
 from prompt_toolkit.buffer import Buffer
-from prompt_toolkit.completion import ThreadedCompleter
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, has_completions, has_focus, is_searching
 from prompt_toolkit.formatted_text import StyleAndTextTuples
@@ -48,7 +47,7 @@ class PromptFront(Dialog):
 
     async def serve(self, session: Session) -> int:
         self._session = session
-        self._draft.completer = ThreadedCompleter(ReplCompleter(session))
+        self._draft.completer = ReplCompleter(session)
         root, home = self._ciri.folders.root, Path.home().resolve()
         folder = reports.line(str("~" / root.relative_to(home) if root.is_relative_to(home) else root))
         self.board.keep(Text.assemble(("ciri", "bold cyan"), (f" in {folder}", "dim")))

@@ -236,5 +236,5 @@ class Board:
         tree = panels.draw(self._roots, width, room - min(len(prose), room // 2), asking) if self._roots else []
         prose = prose[max(len(prose) - (room - len(tree)), 0) :]
         lines = [*prose, *calls, *tree, *foot]
-        gap = (not tail.joined if prose else self._after_prose) and not self._after_gap
+        gap = (not tail.joined if prose else self._after_prose or not (calls or tree)) and not self._after_gap
         return [cropped(line, width) for line in ([Text(), *lines] if lines and gap else lines)][-height:]

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.data_structures import Size
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, has_focus
 from prompt_toolkit.formatted_text import ANSI
@@ -21,6 +22,7 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 from rich.text import Text
 
+from .. import tty
 from ..asking import Ask
 from . import pieces
 from .board import Board
@@ -42,6 +44,16 @@ _STYLE = {
 }
 
 
+class _FramedOutput(Vt100_Output):
+    """Sends a frame in one write, so that the live area does not flicker between erasing and drawing."""
+
+    in_frame = False
+
+    def flush(self) -> None:
+        if not self.in_frame:
+            super().flush()
+
+
 class Dialog:
     def __init__(self, board: Board, keyboard: int, output: int, interrupt: Callable[[], None]) -> None:
         self.board, self._output, self._interrupt = board, output, interrupt
@@ -51,14 +63,16 @@ class Dialog:
         self._preview: tuple[int, list[Text]] = (0, [])
         #: The last question that was too tall, and so was printed whole above the live area.
         self._printed = ""
+        self._drawn: list[Text] = []
         self.answer = Buffer(multiline=True, tempfile_suffix=".txt")
         hide = ConditionalProcessor(PasswordProcessor(), Condition(lambda: bool(self.asked and self.asked.secret)))
         field = self.field(BufferControl(self.answer, [hide]), "Answer > ", "class:label.answer")
         self._below = HSplit([ConditionalContainer(field, Condition(lambda: bool(self.asked))), *self.footer()])
         live = Window(FormattedTextControl(self._live_area), dont_extend_height=True)
 
-        terminal = Vt100_Output.from_pty(open(output, "w", encoding="utf-8", closefd=False))  # noqa: SIM115
-        terminal.enable_cpr = False  # The layout takes only the rows that it needs, wherever the cursor is.
+        stream = open(output, "w", encoding="utf-8", closefd=False)  # noqa: SIM115
+        # Without cursor position reports, the layout takes only the rows that it needs.
+        self._terminal = _FramedOutput(stream, lambda: Size(*reversed(size_of(output))), enable_cpr=False)
         self.app: Application[int] = Application(
             Layout(HSplit([live, self._below], align=VerticalAlign.TOP), self.answer),
             style=Style.from_dict(_STYLE),
@@ -69,7 +83,7 @@ class Dialog:
             before_render=self._begin_frame,
             after_render=self._end_frame,
             input=Vt100Input(open(keyboard, encoding="utf-8", closefd=False)),  # noqa: SIM115
-            output=terminal,
+            output=self._terminal,
         )
         # Esc is a key, and also how Alt-Enter and the arrows begin.
         self.app.ttimeoutlen, self.app.timeoutlen = 0.05, 0.15
@@ -183,11 +197,23 @@ class Dialog:
     # Drawing
 
     def _begin_frame(self, app: Application[int]) -> None:
+        self._terminal.in_frame = True
         app.output.write_raw(BEGIN_FRAME)
+        self._erase_rewrapped()
         self._print_if_too_tall()
         self.print_kept()
 
+    def _erase_rewrapped(self) -> None:
+        """After a resize, prompt-toolkit erases the rows that it drew, but not those that narrowing has added."""
+        width = size_of(self._output)[0]
+        if tty.rewraps() and (added := sum(max(line.cell_len - 1, 0) // width for line in self._drawn)):
+            self.app.renderer.erase()
+            self.app.output.cursor_up(added)
+            self.app.output.erase_down()
+            self._drawn = []
+
     def _end_frame(self, app: Application[int]) -> None:
+        self._terminal.in_frame = False
         app.output.write_raw(END_FRAME)
         app.output.flush()
 
@@ -200,7 +226,8 @@ class Dialog:
 
     def _room(self) -> tuple[int, int]:
         width, rows = size_of(self._output)
-        return width, rows - self._below.preferred_height(width, rows).preferred
+        # One row is spare, as tmux copies a screen that is erased from its first row to the scrollback.
+        return width, rows - 1 - self._below.preferred_height(width, rows).preferred
 
     def _live_area(self) -> ANSI:
         width, height = self._room()
@@ -208,7 +235,8 @@ class Dialog:
         if 0 < len(question) < height:
             question.insert(0, Text())
         picture = self.board.picture(width, height - len(question), self.asked.task if self.asked else "")
-        return ANSI("\n".join(ansi(cropped(line, width)) for line in [*picture, *question]))
+        self._drawn = [cropped(line, width) for line in [*picture, *question]]
+        return ANSI("\n".join(map(ansi, self._drawn)))
 
     def _parts(self, ask: Ask, width: int) -> tuple[list[Text], list[Text], list[Text]]:
         """The part of the title that does not fit the border, the preview, and the options."""

@@ -12,6 +12,8 @@ from .strays import prints_to
 
 _OUTPUT = 2
 _TICK_SECONDS = 0.1
+# The line, then all below from its second column: from the screen's corner, tmux would copy it to the scrollback.
+_ERASE = "\r\x1b[K\x1b[C\x1b[J\r"
 
 
 class LiveFront:
@@ -60,4 +62,4 @@ class LiveFront:
         if kept or picture != self._drawn:
             self._drawn = picture
             with suppress(OSError), open(_OUTPUT, "wb", closefd=False) as terminal:
-                terminal.write(f"{BEGIN_FRAME}\r\x1b[J{kept}{picture}{END_FRAME}".encode(errors="replace"))
+                terminal.write(f"{BEGIN_FRAME}{_ERASE}{kept}{picture}{END_FRAME}".encode(errors="replace"))
