@@ -7,6 +7,7 @@ written before any was run. Do not tune on them. An answer is right if it matche
 every answer is printed, so that a lucky match can be seen.
 """
 
+import ctypes
 import json
 import os
 import re
@@ -15,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 PACKAGE = "waitress==3.0.2"
@@ -37,6 +39,7 @@ QUESTIONS = [
     ("What is the default server name?", r"\bwaitress\.invalid\b"),
 ]
 BIN = Path(sys.executable).parent
+PR_SET_CHILD_SUBREAPER = 36
 
 
 def ask(question: str, model: str, project: Path, home: Path) -> tuple[dict, float, float]:
@@ -47,12 +50,17 @@ def ask(question: str, model: str, project: Path, home: Path) -> tuple[dict, flo
     run = subprocess.run(command, cwd=project, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if not run.stdout:
         sys.exit(run.stderr)
+    with suppress(ChildProcessError):
+        while True:
+            os.wait()
     after = os.times()
     cpu = after.children_user + after.children_system - before.children_user - before.children_system
     return json.loads(run.stdout.splitlines()[-1]), time.monotonic() - started, cpu
 
 
 def main(model: str = "local") -> None:
+    if sys.platform == "linux":  # Adopts a server that is slow to die, so that its CPU time is counted.
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with tempfile.TemporaryDirectory() as folder:
         project, home = Path(folder, "project"), Path(folder, "home")
         install = ["pip", "install", "--quiet", "--no-deps", "--python", sys.executable, "--target", project, PACKAGE]

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from ciri_core import App, Attachment, Model, Provider, TextStreamed, Thread, Usage, hookimpl
-from ciri_local_model import digest
+from ciri_local_model import digest, moves
 from ciri_local_model.model import CONTEXT_TOKENS, reply
 from ciri_local_model.server import Completion
 
@@ -69,6 +69,23 @@ def test_a_question_is_handed_over_searched_read_and_answered(small):
     assert searched.last.startswith("shop/cart.py:3: def add_item") and '" shop/cart.py:3"' in searched.grammar
     assert "raise CartFull" in read.last and '" shop/cart.py:3"' not in read.grammar
     assert told.last == "CartFull"
+
+
+@pytest.mark.parametrize("spelling", ["max_items", "MAX-ITEMS", "maxItems", "max items"])
+def test_a_phrase_is_sought_however_it_is_spelt(spelling):
+    assert re.fullmatch(moves.search().calls("Max items")[0][1]["pattern"], spelling)
+
+
+def test_a_function_must_be_read_before_it_is_described_but_not_to_be_located(small):
+    small.run("What does add_item do?", "grep: add_item", "read: shop/cart.py:3", "answer: Fails.", agent="explore")
+    assert small.calls[1].verbs == ["read"]
+    small.run("Where is add_item?", "grep: add_item", "answer: In shop/cart.py.", agent="explore")
+    assert "answer" in small.calls[1].verbs
+
+
+def test_a_block_ends_where_its_indentation_does():
+    page = "1\t# Adds.\n2\tdef add(\n3\t    a,\n4\t):\n5\t\n6\t    return a\n7\tdef other():"
+    assert digest.page(digest.block(page, 2), "") == "# Adds.\ndef add(\n a,\n):\n return a"
 
 
 def test_a_repeated_move_leaves_only_the_answer(small):

@@ -64,9 +64,9 @@ def search() -> Move:
     """The model seldom knows the exact name, so its words are also sought one by one."""
 
     def calls(phrase: str) -> Calls:
-        whole = r"[\W_]*".join(re.findall(r"[^\W_]+", phrase))
+        whole = r"[\W_]*".join(re.findall(r"[^\W_]+", phrase.lower()))
         parts = sorted((word for word in words(phrase) if len(word) > 2), key=len, reverse=True)[:_MOST_WORDS]
-        return [("grep", {"pattern": f"(?i){pattern}"}) for pattern in dict.fromkeys([whole.lower(), *parts])]
+        return [("grep", {"pattern": f"(?i){pattern}"}) for pattern in dict.fromkeys([whole, *parts])]
 
     return Move("grep", r"/ _*[^\W_][\w .-]{0,50}/", calls)
 

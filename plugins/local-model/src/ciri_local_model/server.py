@@ -20,6 +20,8 @@ from .sources import Source
 Chat = Sequence[Mapping[str, str]]
 
 _LONGEST_REPLY = 1024
+# A small model that has said one phrase five times in a row goes on to the limit, which takes minutes.
+_RUT = re.compile(r"(?=[^a-z]{0,12}[a-z])(.{12,200}?)\1{4}$", re.DOTALL)
 
 
 class ServerGone(ModelError):
@@ -92,14 +94,16 @@ class Server:
                 event = json.loads(line[5:])
                 if "error" in event:
                     raise _failure(event)
+                usage = Usage(event["tokens_evaluated"], event["tokens_predicted"])
                 if event["stop"]:
-                    usage = Usage(event["tokens_evaluated"], event["tokens_predicted"])
                     return Completion(text, event["stop_type"] == "limit", usage)
                 if read := event.get("prompt_progress"):
                     on_reading(read["processed"] - read["cache"], read["total"] - read["cache"])
                 elif event["content"]:
                     text += event["content"]
                     on_text(event["content"])
+                    if _RUT.search(text[-1000:]):
+                        return Completion(text, True, usage)
         raise ServerGone("The embedded model stopped in mid-reply.", transient=True)
 
     async def _call(self, path: str, body: Mapping[str, Any]) -> Any:
