@@ -27,9 +27,9 @@ _FITTING_SCORE = 0.5
 # A clear match leads the next by this much, and has this many of the request's stems.
 _CLEAR_LEAD, _CLEAR_STEMS = 0.36, 2
 # Examples widen the lead of wrong matches too.
-_CLEAR_LEAD_WITH_EXAMPLES = 0.48
+_CLEAR_LEAD_WITH_EXAMPLES = 0.55
 # By keywords alone, it scores this many times the next.
-_CLEAR_RATIO = 2.8
+_CLEAR_RATIO = 3.2
 
 
 class Router:

@@ -119,9 +119,12 @@ def _points_outward(subject: Sequence[Word], request: Sequence[Word], is_definit
         or _asks_for_release(request)
     ):
         return True
-    if opening[0] in ("why", "where", "how", "whether", "and", "by") or any(w.among(known.CODE_LIKE) for w in request):
+    if opening[0] in ("why", "where", "how", "whether", "what", "which", "and", "by") or any(
+        w.among(known.CODE_LIKE) for w in request
+    ):
         return False
-    if any(word.low == "our" for word in subject):
+    # "The allowed origins" and "unhandled rejections" describe what somebody here did.
+    if any(word.low == "our" or (word.text.endswith("ed") and not word.is_name) for word in subject[:2]):
         return False
     if any(word.low in known.PREDICATES for word in dropwhile(lambda word: not word.stop, request)):
         return False  # It goes on to report something.
@@ -133,6 +136,7 @@ def _points_outward(subject: Sequence[Word], request: Sequence[Word], is_definit
     is_about = opening[0] in ("on", "in", "about")
     topic = subject[is_about:]
     is_plain = not any(word.low in known.STOP_WORDS | known.CONNECTIVES | known.QUANTIFIERS for word in topic)
+    is_plain = is_plain and not (len(topic) == 1 and topic[0].low.endswith(("er", "ly")))  # "Research deeper".
     return is_plain and len(topic) <= 3 and (is_about or not is_definite)
 
 

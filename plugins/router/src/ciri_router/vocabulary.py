@@ -73,8 +73,8 @@ WORLDLY = _words(
 #: Matters of the world, unless a program is mentioned with them.
 EVERYDAY = _words(
     """tomorrow tonight yesterday price cost weather forecast market history population capital hours flight train score
-    recipe review meaning origin benefit effect risk exchange stock election people world lyrics best cheapest nearest
-    trend art"""
+    recipe review meaning benefit effect risk exchange stock election people world lyrics best cheapest nearest trend
+    art"""
 )
 #: Where a new skill or the like may be added "to".
 HOMES = _words("ciri project repo harness library collection")
@@ -110,16 +110,16 @@ TOOLING = _words(
 AMBIGUOUS = _words(
     """access adapter admin alias app array artifact attribute auth batch blame broker build bundle bus button call
     caller change changelog client configuration container controller convention cookie daemon declaration default
-    defined definition deploy deployment deprecated dev directory duplicate entry error event executable existing export
-    failing failure field file flag flow folder form gateway generic guard handled hang hardcoded hash header hook host
-    iam id implemented index input instance integration interface job key lambda layer layout leak legacy line listener
-    loader lock log logic login logout loop manager mapping memory missing model namespace node object obsolete option
-    outdated output package page pattern payload permission pipeline playbook plugin pointer pool port process
-    production project prop property proxy query queue rbac record recursion reducer refactoring reference replica
-    request response role route router row scheduler screen seed selector serialization server service session setter
-    setting shim shutdown signature signup skipped slow spec stack stale startup stash state status store stream string
-    suite symbol table tag template thread token trace tree type uncommitted unused upstream usage used user value
-    vendor version view vpn warning worker"""
+    defined definition deploy deployment deprecated dev develop directory duplicate entry error event executable
+    existing export failing failure field file flag flow folder form gateway generic guard handled hang hardcoded hash
+    header hook host iam id implemented index input instance integration interface job key lambda layer layout leak
+    legacy line listener loader lock log logic login logout loop main manager mapping master memory missing model
+    namespace node object obsolete option origin outdated output package page pattern payload permission pipeline
+    playbook plugin pointer pool port process production project promise prop property proxy query queue rbac record
+    recursion reducer refactoring reference replica request response role route router row scheduler screen seed
+    selector serialization server service session setter setting shim shutdown signature signup skipped slow spec stack
+    stale startup stash state status store stream string suite symbol table tag template thread token trace tree type
+    uncommitted unused upstream usage used user value vendor version view vpn warning worker"""
 )
 CODE_LIKE = CODE | TOOLING | PROGRAMMING | AMBIGUOUS
 #: Before "code", these make it something other than a program's.
