@@ -10,6 +10,7 @@ from .documents import Document
 from .tool_names import OWN, misspelt, translate
 
 DECISIONS = ("approve", "edit", "reject")
+MOST_RULES = 500
 PATH_TOOLS = ("read_file", "write_file", "edit_file", "ls")
 _TAKES_PATTERN = (*PATH_TOOLS, "glob", "grep", "execute", "task", "web_fetch", "web_crawl", "load_skill")
 _ENTRY = re.compile(r"([^()]+)(?:\((.+)\))?", re.DOTALL)
@@ -125,9 +126,9 @@ def _with_same_power(rule: Rule) -> list[Rule]:
 def split_entries(text: str) -> list[str]:
     """The entries of `Read, Bash(git add:*) Agent(a, b)`. A bracket that is not closed spoils its entry."""
     found, depth, start = [], 0, 0
-    for mark in re.finditer(r"[(),;]|\s++(?!\()", text + ","):
+    for mark in re.finditer(r"[(),;]|(?<!\s)\s++(?!\()", text + ","):
         depth += {"(": 1, ")": -1}.get(mark[0], 0)
         if (depth <= 0 and mark[0] not in "()") or mark.start() == len(text):
-            found.append(text[start : mark.start()].strip("\"'`"))
+            found.append(text[start : mark.start()].strip().strip("\"'`"))
             start = mark.end()
     return [entry for entry in found if entry]

@@ -45,7 +45,13 @@ def _subagent(document: Document, path: Path, source: str, file_name: str) -> Fi
         return Problem(path, document.line("disable" if fields.disable else "disabled"), "it is disabled", fatal=False)
     prompt = "\n\n".join(filter(None, (fields.system_prompt, document.body)))
     if native:
-        _require(document, name=fields.name, description=fields.description, system_prompt=prompt)
+        _require(
+            document,
+            path.suffix.lower() == ".md",
+            name=fields.name,
+            description=fields.description,
+            system_prompt=prompt,
+        )
     elif not prompt and not fields.description:
         raise BadFile("it has neither a description nor a prompt")
 
@@ -68,7 +74,7 @@ def _subagent(document: Document, path: Path, source: str, file_name: str) -> Fi
         interrupt_on={rule: tuple(decisions) or ("reject",) for rule, decisions in access.interrupt_on.items()},
         aliases=[] if native else sorted({fields.name, file_name, file_name.rpartition("/")[2]} - {name, ""}),
         triggers=list(dict.fromkeys([*fields.triggers, *_triggers(description)])),
-        examples=fields.examples or _EXAMPLE.findall(description),
+        examples=fields.examples or _EXAMPLE.findall(description[:10_000]),
         handoff=listed and bool(fields.description),
         listed=listed,
         skills=fields.skills,
@@ -85,10 +91,9 @@ def _subagent(document: Document, path: Path, source: str, file_name: str) -> Fi
     )
 
 
-def _require(document: Document, **values: str) -> None:
+def _require(document: Document, markdown: bool, **values: str) -> None:
     for field, value in values.items():
         if not value:
-            markdown = document.header != document.text
             remedy = "Write it below the front matter" if markdown and field == "system_prompt" else "Add it"
             if markdown and not document.header:
                 remedy = "Start the file with front matter: the fields between two lines of `---`"
@@ -138,8 +143,9 @@ def _needs_a_plugin(rule: str, fields: Fields) -> bool:
 
 
 def _remarks(document: Document, fields: Fields, unknown: list[str]) -> Iterator[tuple[str, str]]:
-    for key in unknown:
-        yield key, f"`{one_line(document.spelling[key], 60)}` is not a field, and is ignored"
+    if unknown:
+        written = ", ".join(document.spelling[key] for key in unknown)
+        yield unknown[0], f"these are not fields, and are ignored: {one_line(written, 300)}"
     yield from ((key, text) for key, text in NOT_KEPT.items() if document.fields.get(key))
     if document.fields.get("tools", ()) in (None, ""):
         yield "tools", "`tools` is blank, so it has none. Remove the line to give it the usual ones"

@@ -10,10 +10,13 @@ from typing import Any
 from .files import BadFile
 
 _MOST_FIELDS = 200
-_OPENING = re.compile(r"\s*+(?:(?:<!--.*?-->|`{3,}\w*)\s*+)?---[ \t]*\n", re.DOTALL)
+_OPENING = re.compile(r"\s*+(?:(?><!--.*?-->|`{3,}\w*)\s*+)?---[ \t]*\n", re.DOTALL)
 _CLOSING = re.compile(r"^---+[ \t]*$", re.MULTILINE)
 _KEY = re.compile(r"""["']?([A-Za-z][\w -]{0,40})["']?:(?:\s|$)""")
 _PROSE_KEYS = ("description", "systemprompt", "argumenthint", "whentouse")
+_WORD, _PROSE = re.compile(r"[A-Za-z][\w-]{0,40}"), re.compile(r"\w.*")
+_WORDS = re.compile(r"(?!(?:true|false|null)$)[a-z][\w ,./-]*", re.IGNORECASE)
+_READS_AS_PROSE = re.compile(r"[A-Z#]|\w+ |(user|assistant|context|commentary):")
 _BLOCK_OR_ALIAS = re.compile(r"[|>][-+\d]*[ \t]*(#.*)?(\n|$)|&\w+\s|\*\w+$")
 _OPENS_NOTHING = re.compile(r"^[\w-]+:[ \t]*(?:[|>][-+]?[ \t]*\n+\S|\n+[^\s#-])", re.MULTILINE)
 _FLATTENED = "The file seems to have lost its indentation, as when pasted from a web page: indent what each key holds"
@@ -48,7 +51,7 @@ class Document:
 
 def parse(text: str, suffix: str, known: Collection[str]) -> Document:
     """`known` are the plain keys at which a description that runs over unindented lines ends."""
-    header, body = _split(text) if suffix == ".md" else (text, "")
+    header, body = _split(text) if suffix == ".md" else (_unfenced(text), "")
     if not header.strip():
         values = None
     elif suffix == ".json":
@@ -66,6 +69,13 @@ def parse(text: str, suffix: str, known: Collection[str]) -> Document:
             raise document.error(key, f"`{key}` is given twice, also as `{document.spelling[plain]}`. Keep one")
         document.fields[plain], document.spelling[plain] = value, key
     return document
+
+
+def _unfenced(text: str) -> str:
+    """Without the ``` lines that come along when a file is copied from a chat."""
+    if text.startswith("```") and text.rstrip().endswith("\n```"):
+        return text[text.index("\n") :].rstrip().removesuffix("```")
+    return text
 
 
 def _split(text: str) -> tuple[str, str]:
@@ -102,6 +112,8 @@ def _with_plain_indentation(text: str) -> str:
 
 
 def _yaml(text: str, known: Collection[str]) -> Any:
+    if simple := _simple_fields(text):
+        return simple
     from .plain_yaml import load
 
     try:
@@ -113,20 +125,33 @@ def _yaml(text: str, known: Collection[str]) -> Any:
             raise _explained(max(error, remaining, key=lambda each: each.line), text) from None
 
 
-def _with_prose_quoted(text: str, ends_at: Collection[str] | None) -> str:
+def _simple_fields(text: str) -> dict[str, str] | None:
+    """Most front matter, and the built-in skills', is lines of `key: words`. For those yaml is not even imported."""
+    fields: dict[str, str] = {}
+    for line in filter(None, text.split("\n")):
+        key, _, value = line.rstrip(" ").partition(": ")
+        plain = (_PROSE if plain_key(key) in _PROSE_KEYS else _WORDS).fullmatch(value)
+        if not plain or not _WORD.fullmatch(key) or key in fields or not value.isprintable():
+            return None
+        fields[key] = value
+    return fields
+
+
+def _with_prose_quoted(text: str, known: Collection[str] | None) -> str:
     """People write `: ` and ` #` in unquoted prose, where YAML would fail or drop the rest.
 
-    Prose ends at the next key. As a last resort it ends only at one of `ends_at`, and its own quotes may be broken.
+    Prose ends at the next key. As a last resort, given the `known` keys, it takes in lines such as `user: …` and
+    `Context: …`, and its own quotes may be broken.
     """
     fields: list[tuple[str, list[str]]] = [("", [])]
     for line in text.split("\n"):
         key = plain_key(match[1]) if (match := _KEY.match(line)) else ""
-        runs_on = ends_at is not None and fields[-1][0] in _PROSE_KEYS and key not in ends_at
-        if (key or line.startswith(("#", "---", "..."))) and not runs_on:
+        in_prose = known is not None and fields[-1][0] in _PROSE_KEYS and key not in known
+        if (key or line.startswith(("#", "---"))) and not (in_prose and _READS_AS_PROSE.match(line)):
             fields.append((key, []))
         fields[-1][1].append(line)
     return "\n".join(
-        _quoted("\n".join(lines), ends_at is not None) if key in _PROSE_KEYS else "\n".join(lines)
+        _quoted("\n".join(lines), known is not None) if key in _PROSE_KEYS else "\n".join(lines)
         for key, lines in fields
         if lines
     )

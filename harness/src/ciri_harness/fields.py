@@ -6,7 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from ciri_core import schema_problem
 
-from .access import DECISIONS, split_entries
+from .access import DECISIONS, MOST_RULES, split_entries
 from .documents import Document, plain_key
 
 
@@ -44,8 +44,8 @@ def _count(value: Any) -> Any:
     return value
 
 
-Entries = Annotated[list[str], BeforeValidator(_entries)]
-Phrases = Annotated[list[str], BeforeValidator(_phrases)]
+Entries = Annotated[list[str], Field(max_length=MOST_RULES), BeforeValidator(_entries)]
+Phrases = Annotated[list[str], Field(max_length=MOST_RULES), BeforeValidator(_phrases)]
 Decisions = Annotated[tuple[Literal["approve", "edit", "reject"], ...], BeforeValidator(_decisions)]
 Count = Annotated[int, Field(gt=0), BeforeValidator(_count)]
 Amount = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_count)]
@@ -60,7 +60,7 @@ class Fields(BaseModel):
     model: str | None = None
     #: opencode's map is read with its permissions.
     tools: Entries | None = None
-    interrupt_on: dict[str, Decisions] = {}
+    interrupt_on: dict[str, Decisions] = Field({}, max_length=MOST_RULES)
     triggers: Phrases = []
     examples: Annotated[list[str], BeforeValidator(_sentences)] = []
     skills: Phrases = []

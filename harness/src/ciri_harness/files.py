@@ -94,10 +94,10 @@ def walk(app: App, place: Place, suffixes: tuple[str, ...], *, deep: bool) -> It
 def read_start(path: Path, size: int) -> bytes:
     """At most `size` bytes. A pipe or a device is never opened, since that alone can hang or have effects."""
     try:
-        if not stat.S_ISREG(path.stat().st_mode):
+        if not stat.S_ISREG((status := path.stat()).st_mode):
             raise BadFile("it is not a regular file")
         with path.open("rb") as file:
-            return file.read(size)
+            return file.read(min(size, status.st_size))
     except OSError as error:
         raise BadFile(f"it cannot be read: {error.strerror}") from None
 
@@ -111,6 +111,7 @@ def read_text(path: Path) -> str:
 
 def decode(data: bytes, errors: str = "strict") -> str:
     try:
-        return data.decode("utf-8-sig", errors).replace("\r\n", "\n").replace("\r", "\n")
+        text = data.decode("utf-8-sig", errors)
+        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
     except UnicodeDecodeError as error:
         raise BadFile("it is not UTF-8 text. Save it as UTF-8", data.count(b"\n", 0, error.start) + 1) from None

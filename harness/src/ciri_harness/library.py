@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from weakref import WeakKeyDictionary
 
 from ciri_core import App, Context, Section, Thread, one_line
@@ -104,9 +104,10 @@ def listing(heading: str, skills: Iterable[Skill]) -> str:
 def _words(text: str) -> set[str]:
     """Cut short, so that `tagging`, `tags` and `tagged` meet. Each Chinese or Japanese character is a word."""
     words = set(re.findall(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+", text.lower())).difference(_COMMON_WORDS.split())
-    return {_stem(word) for word in words}
+    return set(map(_stem, words))
 
 
+@lru_cache(maxsize=8192)
 def _stem(word: str) -> str:
     for ending in ("s", "ing", "ed", "e"):
         if word.endswith(ending) and len(word) - len(ending) > 2:

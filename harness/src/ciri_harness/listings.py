@@ -7,14 +7,14 @@ import shutil
 import sysconfig
 import time
 from contextlib import suppress
-from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from ciri_core import App, CiriError, spawn
 
 _MOST_BYTES = 32 << 20
 _LONGEST_WAIT = 5
-_FRESH_SECONDS = 10
+_FRESH_SECONDS = 20
 _MOST_OFFERED = 50
 
 
@@ -35,48 +35,47 @@ async def list_files(app: App, folder: Path) -> tuple[list[str], bool]:
 
 
 class _Index:
+    """The current folder's paths, shortest first, each with its lower-case form and name."""
+
     def __init__(self, app: App) -> None:
         self.folder = app.folders.cwd
-        self.files, _ = asyncio.run(list_files(app, self.folder))
-        self.stale_at = time.monotonic() + _FRESH_SECONDS
-
-    @cached_property
-    def folders(self) -> list[str]:
-        found: set[str] = set()
-        for folder in {file.rpartition("/")[0] for file in self.files}:
-            while folder and folder not in found:
-                found.add(folder)
+        files, _ = asyncio.run(list_files(app, self.folder))
+        folders: set[str] = set()
+        for folder in {file.rpartition("/")[0] for file in files}:
+            while folder and f"{folder}/" not in folders:
+                folders.add(f"{folder}/")
                 folder = folder.rpartition("/")[0]
-        return sorted(f"{folder}/" for folder in found)
+        paths = sorted([*sorted(folders), *files], key=len)
+        self.all = [(path, lower := path.lower(), lower[lower.rfind("/", 0, -1) + 1 :]) for path in paths]
+        self.folders = [entry for entry in self.all if entry[0] in folders]
+        self.stale_at = time.monotonic() + _FRESH_SECONDS
 
 
 _index: _Index | None = None
 
 
 def complete_path(app: App, typed: str, *, files: bool) -> list[tuple[str, str]]:
-    """What is in the folder typed so far, then names that hold the text, then paths that do. Not for the event loop."""
+    """What is in the folder typed so far, then names that start with the text, then paths that hold it.
+
+    It blocks, so it is for a worker thread.
+    """
     global _index
     if typed.startswith(("/", "~", "./", "../")):
         return _described(_beside(app.folders.cwd, typed, files))
     index = _index
     if not index or index.folder != app.folders.cwd or index.stale_at < time.monotonic():
         index = _index = _Index(app)
-    wanted, depth = typed.lower(), typed.count("/")
 
-    def rank(path: str) -> tuple[int, int, str]:
-        bare = path.lower().removesuffix("/")
-        if bare.startswith(wanted) and bare.count("/") == depth:
-            return 0, bare.startswith("."), bare
-        name = bare.rpartition("/")[2]
-        return 1 if name.startswith(wanted) else 2 if wanted in name else 3, len(path), path
-
-    paths = [*index.folders, *index.files] if files else index.folders
-    # A folder's own entries are enough when no name has been started.
-    if not wanted or wanted.endswith("/"):
-        found = [p for p in paths if p.count("/", 0, -1) == depth and p.lower().startswith(wanted)]
-    else:
-        found = [path for path in paths if wanted in path.lower()]
-    return _described(heapq.nsmallest(_MOST_OFFERED, found, key=rank))
+    wanted = typed.lower()
+    parent, slash, started = wanted.rpartition("/")
+    found = [entry for entry in (index.all if files else index.folders) if wanted in entry[1]]
+    above = len(parent + slash)
+    here = (path for path, lower, name in found if len(lower) - len(name) == above and lower.startswith(wanted))
+    offered = heapq.nsmallest(_MOST_OFFERED, here, key=lambda path: (path[above] == ".", path.lower()))
+    if started:
+        offered += islice((path for path, _, name in found if name.startswith(wanted)), _MOST_OFFERED)
+        offered += (path for path, _, _ in found[:_MOST_OFFERED])
+    return _described(list(dict.fromkeys(offered))[:_MOST_OFFERED])
 
 
 def _beside(cwd: Path, typed: str, files: bool) -> list[str]:

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from .access import PATH_TOOLS, Access, Rule
+from .access import MOST_RULES, PATH_TOOLS, Access, Rule
 
 _EFFECTS = ("allow", "ask", "deny")
 _EVERYTHING = ("*", "**", "**/*")
-_MOST_PERMISSIONS = 1000
 
 
 class Permission(NamedTuple):
@@ -28,8 +27,8 @@ def read_permissions(access: Access, key: str, value: Any) -> Iterator[Permissio
         rows = [(rule.get("action"), rule.get("resource", "*"), rule.get("effect")) for rule in rules]
     else:
         rows = [(action, *pair) for action, effects in _by_pattern(value) for pair in _by_pattern(effects)]
-    if len(rows) > _MOST_PERMISSIONS:
-        raise access.document.error(key, f"`{key}` has over {_MOST_PERMISSIONS:,} rules")
+    if len(rows) > MOST_RULES:
+        raise access.document.error(key, f"`{key}` has over {MOST_RULES:,} rules")
     for action, resource, effect in rows:
         effect = ("deny", "allow")[effect] if isinstance(effect, bool) else str(effect).lower()
         if effect not in _EFFECTS or not isinstance(action, str) or not isinstance(resource, str) or not resource:
@@ -107,10 +106,10 @@ def _pattern(tool: str, resource: str) -> str:
 def _overruled(rule: Rule, default: str, table: Mapping[str, list[tuple[str, str]]]) -> bool:
     """Whether an `allow` is an exception that ciri cannot make."""
     own = table.get(rule.tool, []) if rule.pattern else []
-    wider = (steps[0][1] for tool, steps in table.items() if tool != rule.tool and fnmatchcase(rule.tool, tool))
+    held_back = (tool for tool, steps in table.items() if "*" in tool and steps[0][1] != "allow")
     return (
         default == "ask"
-        or any(effect != "allow" for effect in wider)
+        or any(tool != rule.tool and fnmatchcase(rule.tool, tool) for tool in held_back)
         or any(effect == "ask" or (pattern and effect == "deny") for pattern, effect in own)
     )
 

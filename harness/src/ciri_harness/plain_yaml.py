@@ -26,7 +26,7 @@ def load(text: str) -> Any:
         # What was left open is to blame, not the end of the file where that shows.
         unclosed = any(word in (error.context or "") for word in ("quoted", "flow", "simple key"))
         mark = error.context_mark if unclosed else error.problem_mark
-        line = mark.line if mark else 0
+        line = min(mark.line if mark else 0, text.rstrip().count("\n"))
         tabbed = "".join(text.split("\n")[line : line + 1]).lstrip(" ").startswith("\t")
         remedy = "Indent with spaces, not tabs" if tabbed else "Check its indentation, brackets and quotes"
         raise BadFile(f"it is not valid YAML: {error.problem}. {remedy}", line + 1) from None

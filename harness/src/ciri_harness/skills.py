@@ -81,18 +81,20 @@ def _places(app: App) -> list[Place]:
 def _found(app: App) -> Iterator[Skill | Problem]:
     for place in _places(app):
         try:
-            place.follow(app, place.folder)
+            real = place.follow(app, place.folder)
             for entry in entries(place.folder):
                 if (entry.is_symlink() or entry.is_dir()) and entry.name not in _NOT_RESOURCES:
-                    yield _read(app, place, place.folder / entry.name)
+                    yield _read(
+                        app, place, place.folder / entry.name, None if entry.is_symlink() else real / entry.name
+                    )
         except BadFile as error:
             yield error.problem(place.folder)
 
 
-def _read(app: App, place: Place, folder: Path) -> Skill | Problem:
+def _read(app: App, place: Place, folder: Path, real: Path | None = None) -> Skill | Problem:
     path = folder
     try:
-        real = place.follow(app, folder)
+        real = real or place.follow(app, folder)
         if not (entry := next((entry for entry in entries(real) if entry.name.lower() == "skill.md"), None)):
             # Other programs keep more than skills in their folders.
             return Problem(folder, 1, "it has no SKILL.md", fatal=place.source in ("core", "project"))

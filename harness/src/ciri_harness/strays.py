@@ -15,8 +15,10 @@ _LIMITS = ("permissionMode", "read_only", "max_steps", "maxTurns", "token_budget
 _RESTRICTIONS = {plain_key(key): key for key in (*_ACCESS, *_LIMITS)}
 _SWITCHES = ("true", "false", "yes", "no", "allow", "ask", "deny")
 # A key, and the first word of its value.
-_FIELD = r"""[ \t]*+(?:- )?"?([a-z][\w-]{2,24}+)"?[ \t]*:[-\s\[{"']*+(\w++|\])"""
-_IN_HEADER, _IN_BODY = re.compile(rf"[\n{{,]{_FIELD}"), re.compile(rf"\n{_FIELD}")
+_FIELD = r"""[ \t]*+(?:- )?"?([a-z][\w-]{2,24}+)"?[ \t]*:(?=[-\s\[{"']*+(\w++|\]))"""
+_IN_BODY = re.compile(rf"\n(?=[ \t]*+(?:to|int|all|dis|per)){_FIELD}")  # Prompts are long, so it looks ahead first.
+# Here a key may have a capital where no block of prose can be: at the start of a line.
+_IN_HEADER = re.compile(r"[\n{,]" + _FIELD.replace("[a-z]", r"(?:[a-z]|(?<=\n)[A-Z])"))
 _SERVERS = re.compile(r"(?im)^mcp-?servers:.*(?:\n[ -].*|\n(?=\n))*")
 
 
@@ -39,14 +41,16 @@ def unknown_keys(document: Document, *, native: bool) -> list[str]:
 def _refuse_misplaced(document: Document) -> None:
     """Looks at the text, since a field that is indented too far may have become part of a prompt."""
     header = _SERVERS.sub(_blank, document.header)
-    for text, pattern in ((header, _IN_HEADER), (document.text if document.body else "", _IN_BODY)):
+    suspect = document.body and _IN_BODY.search(f"\n{document.body}")
+    for text, pattern in ((header, _IN_HEADER), (document.text if suspect else "", _IN_BODY)):
         if "```" in text:
             text = re.sub(r"(?s)```.*?(?:```|\Z)", _blank, text)
         if pattern is _IN_BODY:
             above = document.header.count("\n")
             text = "\n" * above + text.split("\n", above)[-1]
         for match in pattern.finditer(text := f"\n{text}"):
-            meant = _nearest(plain_key(match[1])) if match[2] == "]" or is_tool(match[2]) else None
+            restricts = match[1] == "interrupt_on" or match[2] == "]" or is_tool(match[2])
+            meant = _nearest(plain_key(match[1])) if restricts else None
             if meant in _ACCESS and not {plain_key(meant), plain_key(match[1])} & document.fields.keys():
                 place = "Move it into the front matter" if pattern is _IN_BODY else "Move it to the top level"
                 cause = f"`{match[1]}` has no effect where it is. {place} as `{meant}`, or put an example in ``` fences"

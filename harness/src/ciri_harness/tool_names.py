@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 
 _LONGEST_NAME = 100
+_MOST_WORDS = 5
 _EDITING = "write_file edit_file"
 _SEARCHING = "ls glob grep"
 _DELEGATING = "task check_background message_task stop_task"
@@ -77,7 +78,7 @@ def translate(name: str, dialect: str, *, restricts: bool) -> list[str] | None:
         patterns = [f"{toolkit}__{tool or '*'}"]
     elif dialect == "opencode" and ("_" in name or name.endswith("*")) and len(name) <= _LONGEST_NAME:
         # `server_tool` does not say where the server's name ends.
-        patterns = [f"{name[:at]}_{name[at:]}" for at, letter in enumerate(name) if letter == "_"]
+        patterns = [f"{name[:at]}_{name[at:]}" for at, letter in enumerate(name) if letter == "_"][:_MOST_WORDS]
         patterns += [f"{name}__*"] if name.endswith("*") and (restricts or not patterns) else []
     elif dialect not in _DIALECTS and re.fullmatch(r"[\w*-]+", name, re.ASCII):
         patterns = [name]  # A plugin's tool, or a family.
