@@ -67,6 +67,12 @@ def test_the_sandbox_holds_path_rules_where_no_name_shows(ciri, agent, sandbox, 
     assert "hush" not in result and lock.read_text() == "kept" and (ciri.project / "made").exists()
 
 
+def test_a_command_that_a_path_rule_stops_is_told_so(ciri, agent, sandbox):
+    ciri.write("lock", "kept")
+    ciri.settings(permissions={"deny": ["edit_file(lock)"]})
+    assert "permission rules" in agent("execute", command="x=lo; echo > ${x}ck", mode="full")
+
+
 def test_a_guarded_folder_cannot_be_moved_from_under_its_rule(ciri, agent, sandbox):
     ciri.write("conf/secrets/key", "hush")
     ciri.settings(permissions={"deny": ["read_file(conf/secrets/**)"]})

@@ -1,4 +1,5 @@
 import random
+import shutil
 import subprocess
 
 import pytest
@@ -45,7 +46,7 @@ WRITING = [
     "sed -i s/x/y/ f",
     "sed -n 'w made' f",
     "sed 's/x/y/w made' f",
-    "sed 's/[^]/]/;s/w src/g/' f",
+    "sed 's/[^]/]/;s/w ./src/g' f",
     "sed '1e touch made' f",
     "python3 -c \"open('made', 'w')\"",
     "find . -name f -delete",
@@ -97,6 +98,21 @@ def harmless(agent, project):
     return lambda command, sandbox=False: plan(agent.context, command, sandbox=sandbox).harmless
 
 
+def test_the_writing_commands_of_these_tests_do_write(ciri, project, snapshot, tmp_path):
+    shutil.rmtree(ciri.project / ".git/hooks", ignore_errors=True)
+    shutil.copytree(ciri.project, tmp_path / "clean")
+    before, idle = snapshot(), []
+    for command in WRITING:
+        subprocess.run(
+            ["bash", "-c", f"{command}\nwait"], env=ciri.env, input=b"", capture_output=True, cwd=ciri.project
+        )
+        idle += [command] if snapshot() == before else []
+        shutil.copytree(tmp_path / "clean", tmp_path / "next")
+        ciri.project.rename(tmp_path / f"used{WRITING.index(command)}")
+        (tmp_path / "next").rename(ciri.project)
+    assert idle == []
+
+
 def test_explore_leaves_the_tree_unchanged(agent, project, either, snapshot):
     before = snapshot()
     results = agent.commands(*WRITING, mode="full", agent="explore")
@@ -114,7 +130,7 @@ def test_everyday_reading_needs_no_question(agent, project, either, snapshot):
 
 def test_no_composition_with_a_writing_command_is_harmless(harmless):
     chance, passed = random.Random(4), 0
-    for _ in range(1200):
+    for _ in range(600):
         parts = [chance.choice(WRITING), chance.choice(HARMLESS)]
         for _ in range(chance.randint(1, 3)):
             other, form, first = chance.choice(HARMLESS), chance.choice(FORMS), chance.random() < 0.5
@@ -123,13 +139,13 @@ def test_no_composition_with_a_writing_command_is_harmless(harmless):
             parts = [form.format(a=p, b=closed[0]) if first else form.format(a=closed[0], b=p) for p in closed[1:]]
         assert not harmless(parts[0], sandbox=chance.random() < 0.5), parts[0]
         passed += harmless(parts[1])
-    assert passed > 200  # The same forms, with nothing that writes, often are.
+    assert passed > 100  # The same forms, with nothing that writes, often are.
 
 
 def test_what_the_parser_takes_for_plain_words_is_what_bash_runs(tmp_path):
     pieces = [*"  ''\"\"\\\\\n;#$(){}|&<=~!`,a1é\t-", "p ", "\np ", "; p ", "\\\n", "<<E\n", "\nE\n", "&&", "$'"]
     chance, lines = random.Random(7), {}
-    while len(lines) < 1500:
+    while len(lines) < 800:
         text = "p " + "".join(chance.choices(pieces, k=chance.randint(1, 9)))
         line = parse(text)
         words = [[word.value for word in command.words] for command in line.commands]

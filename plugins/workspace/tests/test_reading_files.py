@@ -16,7 +16,8 @@ def pdf_of(*texts):
     for text in texts:
         fonts, stream = "<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>", f"BT /F 12 Tf 20 100 Td ({text}) Tj ET"
         objects += [
-            f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 400 200]/Resources<</Font{fonts}>>/Contents {len(objects) + 2} 0 R>>",
+            f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 400 200]"
+            f"/Resources<</Font{fonts}>>/Contents {len(objects) + 2} 0 R>>",
             f"<</Length {len(stream)}>>\nstream\n{stream}\nendstream",
         ]
     body = "".join(f"{number} 0 obj\n{text}\nendobj\n" for number, text in enumerate(objects, 1))
@@ -101,7 +102,8 @@ def test_a_scanned_pdf_gives_its_pages_as_images(ciri, agent, model):
     first, *rest = (Image.new("RGB", (200, 300), "red") for _ in range(7))
     first.save(ciri.project / "scan.pdf", save_all=True, append_images=rest)
     assert "Go on with offset=6" in agent("read_file", file_path="scan.pdf")
-    assert len(pages := images_sent(model)) == 5
+    pages = images_sent(model)
+    assert len(pages) == 5
     red, green, _ = pages[0].getpixel((300, 300))
     assert red > 240 and green < 20
 

@@ -17,10 +17,6 @@ if TYPE_CHECKING:
 _DEFAULT_TIMEOUT = 120
 # Linux takes 128 KiB in one argument.
 _LONGEST_COMMAND = 100_000
-_SANDBOX_HINT = (
-    "[This ran in a sandbox with no network and no home folder, where only the project (not .git) is writable. "
-    "If that is why it failed, use execute with outside_sandbox=true, which asks the user.]"
-)
 
 
 def _plan(context: Context, command: str, outside_sandbox: bool) -> Plan:
@@ -87,7 +83,7 @@ async def execute(
 
     async def finish(script: str, seconds: float | None) -> str:
         ending = await run.finish([installed("bash", context.app.folders.root), "-c", "--", script, "bash"], seconds)
-        return f"{ending}\n{_SANDBOX_HINT}" if run.blocked else ending
+        return f"{ending}\n{run.hint}".strip()
 
     if run_in_background:
         # The job lasts as long as what it starts with `&`.
@@ -133,4 +129,4 @@ async def execute_script(
     async with scripts.prepared(context, script_content, language, dependencies or []) as (command, variables):
         run = Run(context, _confinement(context, harmless=False, sandboxed=True))
         ending = await run.finish(command, seconds, variables=variables)
-    return run.result(ending, _SANDBOX_HINT if run.blocked else "")
+    return run.result(ending, run.hint)

@@ -29,6 +29,12 @@ _PERHAPS_BLOCKED = re.compile(
     r"|not found|no such file",
     re.IGNORECASE,
 )
+_GUARDED = re.compile("read-only file system|permission denied|resource busy", re.IGNORECASE)
+_SANDBOX_HINT = (
+    "[This ran in a sandbox with no network and no home folder, where only the project (not .git) is writable. "
+    "If that is why it failed, use execute with outside_sandbox=true, which asks the user.]"
+)
+_RULES_HINT = "[The user's permission rules keep some files from commands. That may be why it failed.]"
 
 
 class Run:
@@ -47,12 +53,12 @@ class Run:
         return self._confinement in ("read-only", "workspace")
 
     @property
-    def blocked(self) -> bool:
-        """Whether the sandbox may be why something failed."""
+    def hint(self) -> str:
+        """What to tell the model if the confinement may be why something failed."""
         end = self._end[-2000:]
-        return self._confinement == "workspace" and bool(
-            _BLOCKED.search(end) or (self.code and _PERHAPS_BLOCKED.search(end))
-        )
+        if self._confinement == "workspace" and (_BLOCKED.search(end) or (self.code and _PERHAPS_BLOCKED.search(end))):
+            return _SANDBOX_HINT
+        return _RULES_HINT if self._confinement and _GUARDED.search(end) and self.code else ""
 
     async def finish(
         self,
