@@ -196,12 +196,13 @@ class Thread:
 
     # What plugins share
 
-    async def own(self, key: Hashable, opener: Callable[[], AbstractAsyncContextManager[T]]) -> T:
+    async def own(self, key: Hashable, opener: Callable[[], AbstractAsyncContextManager[T]], *, grace: float = 1) -> T:
         """A connection or server that all agents share: opened on first need, and closed with the thread.
 
-        It is entered and left in one task, and has a second to close. If it fails, the next call opens it again.
+        It is entered and left in one task, and is cancelled if closing takes over `grace` seconds. If it fails,
+        the next call opens it again.
         """
-        return await self._resources.own(key, opener)
+        return await self._resources.own(key, opener, grace)
 
     async def release(self, key: Hashable) -> None:
         """Closes something that `own` opened, if it is open."""

@@ -10,12 +10,10 @@ from ..errors import CiriError, describe
 
 T = TypeVar("T")
 
-# How long a resource may take to close politely before it is cancelled.
-_GRACE_SECONDS = 1.0
-
 
 @dataclass
 class _Owned:
+    grace: float
     value: asyncio.Future[Any] = field(default_factory=asyncio.Future)
     closing: asyncio.Event = field(default_factory=asyncio.Event)
     owner: asyncio.Task[None] = field(init=False)
@@ -33,9 +31,9 @@ class Resources:
         task.add_done_callback(self._running.discard)
         return task
 
-    async def own(self, key: Hashable, opener: Callable[[], AbstractAsyncContextManager[T]]) -> T:
+    async def own(self, key: Hashable, opener: Callable[[], AbstractAsyncContextManager[T]], grace: float) -> T:
         if not (owned := self._owned.get(key)):
-            owned = self._owned[key] = _Owned()
+            owned = self._owned[key] = _Owned(grace)
             owned.owner = asyncio.create_task(self._hold(key, owned, opener))
         # One caller's cancellation must not cancel the opening for the others.
         value: T = owned.value.result() if owned.value.done() else await asyncio.shield(owned.value)
@@ -44,7 +42,7 @@ class Resources:
     async def release(self, key: Hashable) -> None:
         if owned := self._owned.pop(key, None):
             owned.closing.set()
-            await asyncio.wait([owned.owner], timeout=_GRACE_SECONDS if owned.value.done() else 0)
+            await asyncio.wait([owned.owner], timeout=owned.grace if owned.value.done() else 0)
             owned.owner.cancel()
             await asyncio.wait([owned.owner])
 
