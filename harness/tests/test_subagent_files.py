@@ -261,7 +261,7 @@ def test_simple_front_matter_reads_the_same_with_and_without_yaml(key, value):
         except BadFile as error:
             return error.cause
 
-    assert read(f"{key}: {value}\n") == read(f"{key}: {value}\n# A comment needs yaml.\n")
+    assert read(f"{key}: {value}\n") == read(f"# A comment needs yaml.\n{key}: {value}\n")
 
 
 KEYS = "name description tools interrupt_on permission permissions agents disallowedTools model examples skills steps"
