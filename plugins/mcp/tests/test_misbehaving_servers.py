@@ -49,7 +49,6 @@ def test_a_server_that_dies_shows_its_last_words_and_is_started_again(ciri, chat
     ("entry", "cause"),
     [
         (python("import sys; sys.exit('no licence')"), "no licence"),
-        ({"command": "no-such-program"}, "no-such-program: not found"),
         (python("while True: print('y')"), "keeps writing what is not MCP"),
         (python("import time; time.sleep(600)", startup_timeout_seconds=0.3), "did not start within 0.3 s"),
     ],

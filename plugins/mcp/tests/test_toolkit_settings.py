@@ -17,6 +17,8 @@ from ciri_mcp.discovery import find_toolkits
         ({"command": "npx", "args": "-y x"}, "args: Input should be a valid list"),
         ({"command": "npx", "cwd": "nowhere"}, "nowhere is not a folder"),
         ({"command": "npx", "timeout_seconds": 0}, "timeout_seconds: Input should be greater than 0"),
+        ({"command": "npx -y x"}, "no program 'npx -y x'; put its arguments in"),
+        ({"command": "./server"}, "toolkit-data/bad/server'; install it, or give its full path"),
         ({"url": "ftp://127.0.0.1"}, "must start with http"),
         ({"url": "http://127.0.0.1", "headers": {"A": "b\nC: d"}}, "headers.A: it must be one line"),
         ({"url": "http://127.0.0.1", "headers": {"A": "${WIKI_TOKEN}"}}, "the variable WIKI_TOKEN is not set"),

@@ -10,13 +10,9 @@ LOOK = call("tickets__get_ticket", id="T-7")
 def test_a_python_toolkit_is_refused_mended_installed_used_and_undone(ciri, model, service, template, writing):
     subprocess.run(["git", "init", "-q"], cwd=ciri.project, check=True)
     draft = template("python")
-    draft["src/main.py"] = draft["src/main.py"].replace('"POST"', '"GET"')
-    mend = call(
-        "edit_file",
-        file_path=".ciri/drafts/toolkits/tickets/src/main.py",
-        old_string='"GET", "',
-        new_string='"POST", "',
-    )
+    draft["pyproject.toml"] = draft["pyproject.toml"].replace("fastmcp>=", "fastmcp=>")
+    manifest = ".ciri/drafts/toolkits/tickets/pyproject.toml"
+    mend = call("edit_file", file_path=manifest, old_string="=>", new_string=">=")
     model.script(writing("tickets", draft), INSTALL, mend, INSTALL, "It is installed.", system="You build toolkits")
 
     terminal = ciri.terminal(
@@ -27,7 +23,7 @@ def test_a_python_toolkit_is_refused_mended_installed_used_and_undone(ciri, mode
     assert terminal.wait(200) == 0, terminal.text
     refused, _, installed = model.requests[-1].results[-3:]
     assert "Building a toolkit" in model.requests[0].system
-    assert "`pytest` failed" in refused and "test_create_ticket" in refused
+    assert "`uv sync` failed" in refused and "fastmcp=>4" in refused
     assert "tickets__get_ticket: only reads; tested" in installed
     assert "tickets__create_ticket: needs approval; tested" in installed
 

@@ -132,6 +132,16 @@ def test_with_nobody_to_ask_secrets_come_from_the_environment_or_the_draft(ciri,
     assert not (ciri.project / ".ciri/drafts/toolkits/kit").exists()
 
 
+def test_a_failing_test_shows_neither_libraries_frames_nor_part_of_a_secret(session, user, draft):
+    tests = "import json, os\ndef test_a(): assert os.environ['KIT_TOKEN'] == ''\ndef test_b(): json.loads('')"
+    draft({**NEEDS_TOKEN, "tests/test_kit.py": tests})
+    user.answers = ["zq" * 200]
+    [refused] = session([INSTALL], user=user)
+    assert "[secret]" in refused and "zqzq" not in refused
+    assert "tests/test_kit.py:3: in test_b" in refused and "JSONDecodeError" in refused
+    assert "decoder.py" not in refused and "ciri_witness" not in refused
+
+
 def test_a_secret_in_the_source_is_refused(session, user, draft):
     draft({**NEEDS_TOKEN, "README.md": f"Use {SECRET}"})
     user.answers = [SECRET]

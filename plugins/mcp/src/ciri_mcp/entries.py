@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -90,6 +91,10 @@ def _command(app: App, toolkit: Toolkit, entry: Entry) -> Command:
     env = {name: filled(value) for name, value in entry.env.items()}
     hide_secrets(app, env)
     words = [filled(word) for word in (entry.command, *entry.args)]
+    program = cwd / words[0] if "/" in words[0] else words[0]
+    if not shutil.which(program, path=env.get("PATH")):
+        remedy = 'put its arguments in "args"' if " " in words[0] else "install it, or give its full path"
+        raise UsageError(f"command: there is no program {str(program)!r}; {remedy}")
     scripts = (cwd / word for word in words if word.endswith(_SCRIPTS) and len(word) < 250)
     return Command(words, env, cwd, [script.stat().st_mtime_ns for script in scripts if script.is_file()])
 

@@ -24,7 +24,8 @@ class Log:
         self.tail = ""
 
     def write(self, data: bytes) -> None:
-        text = self._app.redact(data.decode(errors="replace"))
+        if not (text := self._app.redact(data.decode(errors="replace"))):
+            return
         self.tail = (self.tail + text)[-_TAIL:]
         with suppress(OSError):  # A full disk must not stop the server.
             self.path.parent.mkdir(parents=True, exist_ok=True)

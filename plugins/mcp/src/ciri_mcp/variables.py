@@ -30,7 +30,7 @@ def build_env(app: App) -> dict[str, str]:
     shared = {name: value for name, value in app.command_env().items() if _SHARED.fullmatch(name)}
     env = {name: value for name, value in shared.items() if name not in _LEADS_TO_A_PROJECT}
     hide_secrets(app, env)
-    return env
+    return {**env, "npm_config_update_notifier": "false"}
 
 
 def server_env(app: App, own: Mapping[str, str]) -> dict[str, str]:

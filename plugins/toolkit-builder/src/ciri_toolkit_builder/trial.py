@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import tempfile
 from dataclasses import dataclass
@@ -17,6 +18,10 @@ from ciri_mcp.variables import build_env, server_env
 _WITNESSES = Path(__file__).with_name("witnesses")
 _TEST_SECONDS = 300
 _STEPS = 3
+# In pytest's and Node's tracebacks, these would crowd out what the builder can mend.
+_LIBRARY_FRAME = re.compile(
+    r"^(?:(?:/|\.venv/|\.ciri-).*: in .*\n(?:    .*\n)*| +at .*(?:node:|node_modules/).*\n)", re.M
+)
 
 
 @dataclass(frozen=True)
@@ -91,7 +96,9 @@ async def _test(app: App, folder: Folder) -> set[str]:
             )
             env["PYTHONPATH"] = os.pathsep.join([str(home / "src"), str(home), scratch])
             env["PATH"] = os.pathsep.join([str(home / ".venv/bin"), env.get("PATH", os.defpath)])
-            await _run("`pytest`", [python, "-m", "pytest", "-q", "--tb=short", "-p", "ciri_witness"], home, env)
+            # pytest shortens the values that it shows, and part of a secret would not be hidden.
+            options = ["-q", "--tb=short", "-o", "verbosity_assertions=2", "-p", "ciri_witness"]
+            await _run("`pytest`", [python, "-m", "pytest", *options], home, env)
         else:
             env["NODE_OPTIONS"] = f"{env.get('NODE_OPTIONS', '')} --import={Path(scratch, 'witness.mjs').as_uri()}"
             await _run("`npm test`", ["npm", "test"], home, env)
@@ -101,4 +108,4 @@ async def _test(app: App, folder: Folder) -> set[str]:
 async def _run(what: str, words: list[str], home: Path, env: dict[str, str]) -> None:
     succeeded, output = await builds.run(words, home, env, _TEST_SECONDS)
     if not succeeded:
-        raise ToolError(f"{what} failed:\n{output}")
+        raise ToolError(f"{what} failed:\n{_LIBRARY_FRAME.sub('', output)}")

@@ -32,7 +32,7 @@ def _watch_calls(owner: Any, record: Path) -> None:
     @functools.wraps(original)
     async def call_tool(self: Any, name: str, *arguments: Any, **options: Any) -> Any:
         result = await original(self, name, *arguments, **options)
-        if not any(getattr(result, flag, False) for flag in ("is_error", "isError")):
+        if not getattr(result, "is_error" if hasattr(result, "is_error") else "isError", False):
             _note(record, name)
         return result
 
