@@ -11,12 +11,13 @@ from ciri_core import App, Context, Mention, Problem, Section, SlashCommand, Sub
 
 from .commands import COMMANDS
 from .library import forget_library, library_of
+from .listings import list_files
 from .memory import AGENT_MD_LIMIT
 from .skill_tool import load_skill
 from .skills import Skill, check_skill, list_skills
 from .subagents import FileSubagent, check_subagent, find_subagents
 
-__all__ = ["AGENT_MD_LIMIT", "Skill", "check_skill", "check_subagent", "list_skills"]
+__all__ = ["AGENT_MD_LIMIT", "Skill", "check_skill", "check_subagent", "list_files", "list_skills"]
 
 
 @hookimpl

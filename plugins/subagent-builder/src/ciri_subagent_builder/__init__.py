@@ -1,1 +1,69 @@
-"""The subagent that designs and installs subagents."""
+"""The subagent that designs subagents, and the tool that installs them once they are proven."""
+
+from pathlib import Path
+from typing import Literal
+
+from ciri_core import Action, Context, Section, Subagent, Tool, hookimpl, tool
+
+_NAME = "subagent_builder"
+Scope = Literal["project", "core"]
+
+
+async def _actions(context: Context, name: str, scope: Scope) -> list[Action]:
+    from ciri_harness.drafts import locate
+
+    from .checks import check
+
+    await check(context, draft := locate(context, "subagents", name), scope)
+    return draft.actions(scope)
+
+
+@tool(effects=["write"], actions=_actions)
+async def install_subagent(context: Context, name: str, scope: Scope = "project") -> str:
+    """Check and install the subagent in .ciri/drafts/subagents/NAME.yaml or .json, or say what to mend."""
+    from ciri_harness.drafts import locate
+
+    place = context.app.folders.show(locate(context, "subagents", name).install(context, scope))
+    return f"Installed {place}. From the next request on it takes its jobs, and answers to @subagents:{name}."
+
+
+@hookimpl
+def ciri_tools() -> Tool:
+    return install_subagent
+
+
+@hookimpl
+def ciri_subagents() -> Subagent:
+    return Subagent(
+        name=_NAME,
+        aliases=["subagent_builder_agent"],
+        description="Designs, checks and installs a new subagent: a specialist with its own prompt, tools and model.",
+        system_prompt=Path(__file__).with_name("prompt.md").read_text(encoding="utf-8"),
+        tools=[
+            "ls",
+            "read_file",
+            "glob",
+            "grep",
+            "write_file",
+            "edit_file",
+            "follow_up_with_human",
+            "install_subagent",
+        ],
+        triggers=[
+            "create a subagent",
+            "add a specialized agent",
+            "define a new role for",
+            "build a specialist for",
+            "define a dedicated subagent",
+        ],
+        source="built-in",
+    )
+
+
+@hookimpl
+def ciri_prompt(context: Context) -> Section | None:
+    if context.agent.name != _NAME:
+        return None
+    from .materials import materials
+
+    return Section(materials(context))

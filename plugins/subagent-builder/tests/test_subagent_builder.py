@@ -1,0 +1,102 @@
+import json
+import re
+
+import pytest
+
+from ciri_core.testing import call
+
+ROLES = {
+    "Create a subagent for processing our weekly expense reports": (
+        "expense-reports",
+        "Checks weekly expense reports against the travel policy.",
+        "Process this week's expense reports",
+    ),
+    "Build a specialist for analyzing legal contract clauses": (
+        "contract-clauses",
+        "Analyzes clauses in legal contracts and flags risks.",
+        "Is the indemnity clause in this contract risky?",
+    ),
+    "Define a dedicated subagent for our customer support escalation workflow": (
+        "support-escalation",
+        "Decides which customer support tickets to escalate, and to whom.",
+        "Should ticket 88 be escalated?",
+    ),
+}
+
+
+def draft(name, description="Does a thing.", **fields):
+    agent = {"name": name, "description": description, "system_prompt": f"You are {name}.", "tools": ["read_file"]}
+    return json.dumps(agent | fields)
+
+
+def write(name, content):
+    return call("write_file", file_path=f".ciri/drafts/subagents/{name}.json", content=content)
+
+
+def test_requests_reach_the_builder_and_end_in_subagents_that_the_next_request_can_use(ciri, model):
+    for request, (name, description, example) in ROLES.items():
+        install = call("install_subagent", name=name)
+        broken, mended = (draft(name, description, examples=[example], tools=[t]) for t in ("read_fil", "read_file"))
+        steps = (write(name, broken), install, write(name, mended), install, "Installed.")
+        model.script(*steps, when=request, system="You design one subagent")
+        model.script("It is ready.", when="handed this request")
+        result = ciri("do", "--json", "--allow", "install_subagent", request).result
+
+        assert (result["status"], result["tasks"][0]["agent"]) == ("completed", "subagent_builder")
+        assert "read_fil" in model.requests[-2].results[1] and "Not installed" in model.requests[-2].results[1]
+        assert f".ciri/subagents/{name}.json" in result["changed"]
+
+        model.script(f"{name} at work", system=f"You are {name}.")
+        assert ciri("do", f"@subagents:{name} go on").stdout == f"{name} at work\n"
+        assert ciri("route", "--json", example).json["candidates"][0]["name"] == name
+
+    ciri("undo")
+    assert [file.stem for file in sorted(ciri.project.glob(".ciri/subagents/*"))] == [
+        "contract-clauses",
+        "expense-reports",
+    ]
+
+
+INVOICES = "Checks supplier invoices against purchase orders."
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('{"name": "new", "description": "d"}', "system_prompt"),
+        (draft("other"), "They must be the same"),
+        (draft("new", "Check each supplier invoice against its purchase order."), "duplicates the subagent invoices"),
+        (draft("new", examples=["Create a skill for sorting mail"]), "goes to the subagent skill_builder"),
+        (draft("new", "Pays bills.\nTriggers: is this bill"), "It would take 'Is this bill right?' from"),
+        (draft("new", model="haiku"), "must be provider/model"),
+        (draft("new", model="anthropic/claude-haiku-4-5"), "ANTHROPIC_API_KEY"),
+        (draft("new", skills=["nonesuch"]), "not installed: nonesuch"),
+    ],
+    ids=["no prompt", "misnamed", "twin", "unreached", "thief", "alias", "no key", "no skill"],
+)
+def test_an_unsound_draft_is_refused_before_anyone_is_asked(ciri, model, content, cause):
+    ciri.subagent("invoices", description=INVOICES, examples=["Is this bill right?"])
+    ciri.write(".ciri/drafts/subagents/new.json", content)
+    model.script(call("install_subagent", name="new"), lambda request: request.last)
+    run = ciri("do", "--agent", "subagent_builder", "install it")
+    assert (run.code, cause in run.stdout) == (0, True), run.stdout
+
+
+def test_a_subagent_is_improved_under_its_own_name_but_a_built_in_is_not(ciri, model):
+    ciri.subagent("invoices", description=INVOICES)
+    for name in ("invoices", "explore"):
+        ciri.write(f".ciri/drafts/subagents/{name}.yaml", draft(name, INVOICES, max_steps=5))
+    model.script([call("install_subagent", name=name) for name in ("invoices", "explore")], "done")
+    ciri("do", "--yes", "--agent", "subagent_builder", "install them")
+    assert "built-in subagent explore already has this name" in model.requests[-1].results[1]
+    assert [file.name for file in ciri.project.glob(".ciri/subagents/*")] == ["invoices.yaml"]
+
+
+def test_the_builder_is_shown_real_cheaper_models_from_providers_with_a_key(ciri, model):
+    model.script("ok")
+    ciri("do", "--model", "openai/gpt-4o", "--agent", "subagent_builder", "go", env={"GEMINI_API_KEY": "a-gemini-key"})
+    system = model.requests[0].system
+    assert "The present model is openai/gpt-4o: 2.5, 10" in system
+    offered = re.findall(r"^(\w+)/\S+: ([\d.]+), ([\d.]+)$", system, re.MULTILINE)
+    assert {provider for provider, _, _ in offered} == {"openai", "gemini"}
+    assert all(10 * float(read) + float(written) < 35 for _, read, written in offered)

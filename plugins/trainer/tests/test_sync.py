@@ -1,0 +1,158 @@
+import json
+import re
+import threading
+from pathlib import Path
+
+import pytest
+
+from ciri_core.testing import HttpError, call, wait_until
+
+MEMORY = ["AGENT.md", "architecture.md", "conventions.md", "domain.md", "workflows.md"]
+EXAMPLE_PLUGIN = Path(__file__).parents[3] / "docs/example-plugin"
+
+
+def topic(request):
+    return re.match(r"Write (\S+),", request.first)[1]
+
+
+def explorers_say(model, text):
+    model.script(lambda request: f"# {topic(request)}\n\n## Facts\n{text}", when="a memory file for agents")
+
+
+def planner_says(model, *builds):
+    model.script(json.dumps({"builds": builds}), system="which specialists")
+
+
+def snapshot(ciri):
+    return {file: (file.read_bytes(), file.stat().st_mtime_ns) for file in ciri.project.rglob("*") if file.is_file()}
+
+
+@pytest.fixture(autouse=True)
+def project(ciri, model):
+    ciri.write("invoices/march.csv", "total\n3\n")
+    explorers_say(model, "- Invoices are in `invoices/`.\n- They are monthly.")
+    planner_says(model)
+
+
+def test_a_sync_writes_memory_that_agents_get_and_a_second_does_nothing(ciri, model):
+    ciri.package(EXAMPLE_PLUGIN)
+    first = ciri("sync", "--yes", "--json", "the", "invoices")
+    assert first.code == 0, first.stderr
+    assert [task["agent"] for task in first.result["tasks"]] == ["trainer_agent", *["explore"] * 5, "planner"]
+    assert sorted(file.name for file in (ciri.project / ".ciri/memory").iterdir()) == MEMORY
+    assert re.findall(r"## (\w+)", first.result["text"]) == ["AUDIT", "PLAN", "BUILD", "VERIFY"]
+    assert "Changelog entries: 0" in first.result["text"]
+    assert "most attention on: the invoices" in model.requests[0].first
+
+    (ciri.project / "invoices/march.csv").touch()
+    before, calls = snapshot(ciri), len(model.requests)
+    second = ciri("sync", "--yes")
+    assert (second.code, second.stdout.count("✓"), len(model.requests), snapshot(ciri)) == (0, 4, calls, before)
+
+    model.script("ok", when="hello")
+    ciri("do", "hello")
+    assert "Invoices are in `invoices/`." in model.requests[-1].system
+
+    ciri("undo")
+    assert list((ciri.project / ".ciri").iterdir()) == []
+
+
+@pytest.mark.parametrize(("flags", "code"), [(["--dry-run", "--yes"], 0), (["--mode", "workspace"], 4)])
+def test_a_plan_that_is_dry_or_unapproved_writes_nothing(ciri, flags, code):
+    before = snapshot(ciri)
+    run = ciri("sync", *flags)
+    assert (run.code, snapshot(ciri)) == (code, before)
+    assert "- Write .ciri/memory/domain.md" in run.stdout and "nothing was written" in run.stdout
+
+
+def test_the_plan_is_approved_once_in_the_repl(ciri):
+    terminal = ciri.terminal()
+    terminal.expect("You >")
+    terminal.send("/sync\r")
+    terminal.expect("They are monthly.")
+    terminal.expect("reject")
+    assert not (ciri.project / ".ciri/memory").exists()
+    wait_until(lambda: terminal.send("y") or (ciri.project / ".ciri/sync.json").exists())
+    terminal.expect("short enough for every prompt")
+
+
+def test_hand_edits_survive_every_later_sync(ciri, model):
+    ciri.write(".ciri/memory/conventions.md", "Always write British English.\r\n")
+    ciri("sync", "--yes")
+    domain = ciri.project / ".ciri/memory/domain.md"
+    domain.write_text(domain.read_text().replace("- They are monthly.", "- They are weekly."))
+
+    for month in ("april", "may"):
+        ciri.write(f"invoices/{month}.csv", "total\n4\n")
+        explorers_say(model, f"- The latest is `invoices/{month}.csv`.\n- They are monthly.\n\n## Other\n- More.")
+        assert f"Changed since the last sync: invoices/{month}.csv" in ciri("sync", "--yes").stdout
+        assert domain.read_text() == (
+            f"# domain.md\n\n## Facts\n- The latest is `invoices/{month}.csv`.\n\n"
+            "- They are weekly.\n\n## Other\n- More.\n"
+        )
+        assert (ciri.project / ".ciri/memory/conventions.md").read_text().count("British English") == 1
+
+
+def test_verify_names_what_is_wrong_and_exits_1(ciri, model):
+    explorers_say(model, "- See `src/missing.py`, `application/json` and `os.path`.")
+    ciri.write(".ciri/subagents/broken.yaml", "name: [")
+    ciri.write(".ciri/memory/AGENT.md", "A long note of my own.\n" * 500)
+    run = ciri("sync", "--yes")
+    verdicts = run.stdout.partition("## VERIFY\n")[2].splitlines()
+    assert (run.code, [line[2] for line in verdicts]) == (1, ["✓", "✗", "✗", "✗"])
+    assert "broken.yaml" in verdicts[1]
+    assert "domain.md:4 names src/missing.py" in verdicts[2] and "json" not in verdicts[2]
+    assert sum("These paths do not exist" in request.first for request in model.requests) == 5
+
+
+def test_what_is_asked_repeatedly_reaches_the_planner_and_is_built(ciri, model):
+    ciri("sync", "--yes")
+    model.script("3", when="Total the invoices")
+    for month in ("March", "April", "May"):
+        ciri("do", f"Total the invoices for {month}")
+    model.script(HttpError(403, "not allowed"), when="Email the")
+    ciri("do", "Email the accountant")
+    planner_says(
+        model,
+        {"kind": "skill", "name": "totals", "why": "Asked three times.", "brief": "Sum a month."},
+        {"kind": "subagent", "name": "mailer", "why": "It failed.", "brief": "Send mail."},
+    )
+    playbook = "---\nname: totals\ndescription: Totals invoices.\n---\nAdd them up.\n"
+    draft = call("write_file", file_path=".ciri/drafts/skills/totals/SKILL.md", content=playbook)
+    model.script(draft, call("install_skill", name="totals"), "Done.", when="Sum a month.")
+    model.script("I installed it, and it works well.", when="Send mail.")
+    model.requests.clear()
+
+    run = ciri("sync", "--yes")
+
+    assert "(3 times)" in model.requests[0].first and "'Email the accountant'" in model.requests[0].first
+    assert "- Installed the skill totals" in run.stdout
+    assert (run.code, "✗ What was planned was built: the subagent mailer was not" in run.stdout) == (1, True)
+    assert "Total the" not in (ciri.project / ".ciri/sync.json").read_text()
+
+
+def test_a_killed_sync_resumes_without_repeating_finished_explorers(ciri, model):
+    release = threading.Event()
+    model.script(lambda request: release.wait(60) and '{"builds": []}', system="which specialists")
+    process = ciri.start("sync", "--yes")
+    wait_until(lambda: len(model.requests) == 6)
+    process.kill()
+    process.wait()
+    release.set()
+
+    run = ciri("resume", "--yes")
+
+    assert (run.code, run.stdout.count("✓"), len(model.requests)) == (0, 4, 7)
+
+
+def test_a_sync_at_its_budget_exits_3_and_resumes(ciri):
+    ciri.settings(subagent={"max_parallel": 1})
+    assert ciri("sync", "--yes", "--token-budget", 100).code == 3
+    assert ciri("resume", "--yes").code == 0
+    assert len(list(ciri.project.glob(".ciri/memory/*.md"))) == 5
+
+
+def test_a_linked_memory_folder_is_not_written_through(ciri):
+    (ciri.project / ".ciri/memory").symlink_to(ciri.home)
+    run = ciri("sync", "--yes")
+    assert (run.code, "is a link" in run.stdout, list(ciri.home.glob("*.md"))) == (1, True, [])
