@@ -40,8 +40,8 @@ async def open_page(context: Context, url: str) -> str:
     tab = open_tabs.setdefault(context.thread, {}).setdefault(context.task_id, Tab())
     async with _turn(tab):
         if not tab.is_open:
-            tab.adopt(await new_page(context.thread))
-        tab.permitted_url, tab.view = "", None
+            await tab.adopt(await new_page(context.thread))
+        tab.permitted_url = ""
         try:
             await tab.page.goto(str(web_url(url)), wait_until="commit", timeout=_SECONDS * 1000)
         except Error as error:
@@ -134,9 +134,9 @@ def _check_still_at(page: Page, url: URL) -> None:
 
 async def _find(context: Context, tab: Tab, wanted: str) -> tuple[Target, Locator]:
     await _permit_page(context, tab)
-    if not tab.view:
-        raise ToolError("This page has no targets.")
-    target = tab.view.find(wanted)
+    if not (view := tab.views.get(tab.page)):
+        raise ToolError("You have seen no targets on this page. browser_read shows it as it is now.")
+    target = view.find(wanted)
     element = tab.page.locator(f"aria-ref={target.ref}")
     with suppress(Error):  # The id is of a frame that has gone.
         if await asyncio.wait_for(element.count(), _SECONDS):
@@ -148,20 +148,19 @@ async def _describe(context: Context, tab: Tab, *, only_changes: bool = False) -
     notes = [] if await tab.settle() else [STILL_BUSY]
     if tab.response and tab.response.headers.get("content-disposition", "").startswith("attachment"):
         return await _describe_download(context, tab)
-    before = tab.view if tab.page.url == tab.permitted_url else None
+    before = tab.views.get(tab.page) if tab.page.url == tab.permitted_url else None
     url, page = await _permit_page(context, tab), tab.page
     async with asyncio.timeout(_SECONDS):
         kind, title = await page.evaluate("[document.contentType, document.title]")
         if "html" in kind or kind.startswith("image/"):
-            tab.view, asks_for_password = await _view(page, url)
-            text, links = tab.view.text, tab.view.links
+            tab.views[page], asks_for_password = await _view(page, url)
+            text = tab.views[page].text
             notes += [_SIGN_IN] if asks_for_password else []
         else:
-            tab.view = None
+            tab.views.pop(page, None)
             text = await (_pdf(context, page, url) if kind == "application/pdf" else _source(page))
-            links = list(urls_in(text))
     _check_still_at(page, url)
-    Provenance.of(context.thread).record([url, *links], private=await leads_inside(url))
+    Provenance.of(context.thread).record([url, *urls_in(text)], private=await leads_inside(url))
 
     if only_changes and before:  # Filling in a form would otherwise repeat the page for each field.
         old = set(before.text.split("\n"))
@@ -182,13 +181,14 @@ async def _view(page: Page, url: URL) -> tuple[View, bool]:
     """Also says whether a password field is waiting to be filled in."""
     tree = await page.aria_snapshot_json(mode="ai")
     code = await page.locator("pre").all_inner_texts()
+    unmarked = await page.locator("summary, [contenteditable]:not([contenteditable=false])").all_inner_texts()
     passwords: list[str] = []
     for frame in page.frames:
         if frame.url and (link_from(url, frame.url) or url).host == url.host:
             passwords += await frame.locator("input[type=password]").evaluate_all("all => all.map(one => one.value)")
     waiting = await page.locator("input[type=password]:visible").count()
     base = link_from(url, await page.evaluate("document.baseURI")) or url
-    return View(tree, url, base=base, code=code, passwords=passwords), bool(waiting)
+    return View(tree, url, base=base, code=code, passwords=passwords, unmarked=unmarked), bool(waiting)
 
 
 async def _source(page: Page) -> str:

@@ -12,10 +12,10 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ciri_core import App, Thread, ToolError, one_line, spawn
+from ciri_core import App, ToolError, one_line, spawn
 
 if TYPE_CHECKING:
-    from playwright.async_api import Browser, Playwright
+    from playwright.async_api import Browser
 
 _PROGRAMS = (
     *("google-chrome", "google-chrome-stable", "chromium", "chromium-browser", "microsoft-edge"),
@@ -38,6 +38,7 @@ _QUIET = (
     "--disable-renderer-backgrounding",
 )
 _START_SECONDS = 30
+CLOSE_SECONDS = 5
 # Chrome may be asking the user for consent.
 _CONNECT_SECONDS = 60
 ALLOW_DEBUGGING = "allow remote debugging at chrome://inspect/#remote-debugging (Chrome 144 or later)"
@@ -96,28 +97,24 @@ def has_screen() -> bool:
 
 
 @asynccontextmanager
-async def connected(thread: Thread, address: str) -> AsyncIterator[Browser]:
+async def connected(address: str) -> AsyncIterator[Browser]:
     """Leaving drops the connection, and the browser goes on."""
     from playwright.async_api import Error, async_playwright
 
-    driver: Playwright = await thread.own("the browser driver", async_playwright)
-    try:
-        browser = await driver.chromium.connect_over_cdp(address, no_defaults=True, timeout=_CONNECT_SECONDS * 1000)
-    except Error as error:
-        raise ToolError(f"The browser does not answer at its debugging address: {cause_of(error)}") from None
-    try:
+    async with async_playwright() as driver:
+        try:
+            browser = await driver.chromium.connect_over_cdp(address, no_defaults=True, timeout=_CONNECT_SECONDS * 1000)
+        except Error as error:
+            raise ToolError(f"The browser does not answer at its debugging address: {cause_of(error)}") from None
         yield browser
-    finally:
-        with suppress(Error):
-            await browser.close()
 
 
 @asynccontextmanager
-async def started(thread: Thread, profile: Path, *flags: str) -> AsyncIterator[Browser]:
+async def started(app: App, profile: Path, *flags: str) -> AsyncIterator[Browser]:
     """A browser of ciri's own, which ends with the block."""
     from playwright.async_api import Error
 
-    app, data = thread.app, data_folder(profile)
+    data = data_folder(profile)
     command = [executable(app), *_QUIET, *flags, "--remote-debugging-port=0", f"--user-data-dir={data}"]
     command += [f"--profile-directory={profile.name}"] if data != profile else []
     command += ["--no-sandbox"] if os.geteuid() == 0 else []  # It will not start as root otherwise.
@@ -138,14 +135,14 @@ async def started(thread: Thread, profile: Path, *flags: str) -> AsyncIterator[B
                         f"{ALLOW_DEBUGGING}; or they can choose another with /change-browser-profile."
                     )
                 await asyncio.sleep(0.05)
-            async with connected(thread, address) as browser:
+            async with connected(address) as browser:
                 try:
                     yield browser
                 finally:
                     with suppress(Error):  # Only a browser that is asked to close writes out its new cookies.
                         await (await browser.new_browser_cdp_session()).send("Browser.close")
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(process.wait(), 0.8)
+                        await asyncio.wait_for(process.wait(), CLOSE_SECONDS)
 
 
 def cause_of(error: Exception) -> str:

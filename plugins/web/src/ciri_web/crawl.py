@@ -81,7 +81,8 @@ class _Crawl:
             lines.append(f"Links on {self._too_deep} pages were not followed (max_depth).")
         if self._barred:
             lines.append(f"{self._barred} were left out, as robots.txt or a permission rule forbids them.")
-        lines.append("Each page's menus and footers are under the same name in ../surroundings.")
+        if (surroundings := self._folder / "surroundings").exists():
+            lines.append(f"Their menus and footers are kept apart, in {surroundings}")
         if len(self.saved) > _LISTED or len(self._skipped) > 5:
             lines.append(f"The whole list, with {len(self._skipped)} failures, is in {index}")
         return "\n".join([*lines, untrusted("\n".join([*self.saved[:_LISTED], *self._skipped[:5]]))])

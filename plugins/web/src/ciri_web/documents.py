@@ -72,7 +72,7 @@ async def _read_html(client: Client, document: Document, html: str) -> None:
             document.notes.append(f"This page seems to need JavaScript, and is shown without it. {error}")
     document.markup = markup
     document.text = await to_markdown(client.context.thread, markup.main)
-    document.links = [*markup.links, *urls_in(" ".join(markup.main.code.values()))]
+    document.links = [*markup.links, *markup.mentions]
 
 
 def in_lines(text: str) -> str:

@@ -57,7 +57,7 @@ def _advice(context: Context, document: Document) -> list[str]:
     if status == 403:
         return [f"The site wants a login or turns robots away. {way_in}"]
     if status in (404, 410):
-        return ["Find the page by a search or a link, not by guessing."]
+        return ["Look for the page with a search, or use another source."]
     return ["Use another source, or try later."] if status == 429 or status >= 500 else []
 
 

@@ -12,7 +12,8 @@ def main(environment: str) -> None:
     for line in sys.stdin:
         number, html = json.loads(line)
         page = converter()
-        page.update_params(body_width=0, single_line_break=False)
+        # Emphasis marks garble signatures such as `f(a, *, b)`, and without <sup> 10³ would read as 103.
+        page.update_params(body_width=0, ignore_emphasis=True, include_sup_sub=True)
         print(json.dumps([number, page.handle(html)]), flush=True)
 
 

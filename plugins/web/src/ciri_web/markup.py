@@ -8,6 +8,7 @@ import re
 import secrets
 import textwrap
 from dataclasses import dataclass
+from html import unescape
 from typing import Any
 
 from lxml import etree, html  # type: ignore[import-untyped]
@@ -16,8 +17,9 @@ from yarl import URL
 from ciri_core import one_line
 
 from .addresses import link_from
+from .provenance import urls_in
 
-_INVISIBLE = "//head|//script|//style|//noscript|//template|//svg|//a[normalize-space()='¶']"
+_INVISIBLE = "//title|//script|//style|//noscript|//template|//svg|//a[normalize-space()='¶']"
 _MAIN = "//main|//*[@role='main']"
 _AROUND = (
     ".//nav|.//*[@role='navigation' or @role='banner' or @role='contentinfo' or @role='search']"
@@ -25,9 +27,24 @@ _AROUND = (
 )
 _BLOCKS = (
     *("p", "div", "br", "li", "dt", "dd", "tr", "h1", "h2", "h3", "h4", "h5", "h6"),
-    *("ul", "ol", "dl", "table", "section", "article", "blockquote", "header", "footer", "nav", "form"),
+    *(
+        "ul",
+        "ol",
+        "dl",
+        "table",
+        "section",
+        "article",
+        "aside",
+        "main",
+        "blockquote",
+        "header",
+        "footer",
+        "nav",
+        "form",
+    ),
 )
 _CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_NUMBERED = re.compile("&#(?:[0-9]{1,20}|x[0-9a-f]{1,20});?", re.IGNORECASE)
 _ASKS_FOR_SCRIPTS = re.compile(r"\bloading(\.\.\.|…)|(enable|requires?|need|turn on) javascript", re.IGNORECASE)
 # A page with scripts and less text than this is taken for a shell that they fill in.
 _SHELL = 200
@@ -45,7 +62,9 @@ class Part:
     def with_code(self, text: str) -> str:
         """A conversion of `html`, with the code blocks back in place."""
         text = re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in text.split("\n")))
-        return re.sub(r"\n* *(CODE[0-9a-f]{16})\n*", lambda m: self.code.get(m[1], m[0]), text).strip()
+        text = re.sub(r"(?<! ) {2,}\|", " |", text)
+        pieces = (self.code.get(piece, piece).lstrip("\n").rstrip() for piece in re.split("(CODE[0-9a-f]{16})", text))
+        return "\n\n".join(filter(None, pieces)).strip()
 
     def plain_text(self) -> str:
         """For when the Markdown converter is not there."""
@@ -56,6 +75,8 @@ class Part:
                 element.text, element.tail = f"\n{element.text}", f"\n{element.tail}"
             elif element.tag in ("td", "th") and element.getnext() is not None:
                 element.tail = " | "
+            elif element.tag == "sup":
+                element.text = f"^{element.text}"
             elif element.tag == "a" and element.get("href"):
                 element.tail = f" <{element.get('href')}>{element.tail}"
         return self.with_code(re.sub(r" *\n[ \n]*", "\n", root.text_content()))
@@ -68,6 +89,8 @@ class Markup:
     #: Navigation, headers, footers and sidebars.
     surroundings: Part
     links: list[URL]
+    #: URLs that its text or code spells out.
+    mentions: list[URL]
     #: Its robots tag asks crawlers not to follow its links.
     nofollow: bool
     needs_scripts: bool
@@ -87,9 +110,15 @@ def take_apart(text: str, url: URL) -> Markup:
 
     for element in root.xpath(_INVISIBLE):
         element.drop_tree()
+    for head in root.findall("head"):  # Where <body> is left out, libxml2 puts <main> and its kin in here.
+        head.tag = "div"
     links = _resolve_links(root, base)
+    mentions = list(urls_in(" ".join(root.xpath("//text()[contains(., '://')]", smart_strings=False))))
     code = _set_code_aside(root)
     _flatten_tables(root)
+    # The converter's time goes by tags and attributes, and it makes nothing of these.
+    etree.strip_tags(root, "span")
+    etree.strip_attributes(root, "class", "id", "style")
 
     main = max(root.xpath(_MAIN), key=lambda element: len(element.text_content()), default=root)
     around = html.Element("div")
@@ -107,21 +136,15 @@ def take_apart(text: str, url: URL) -> Markup:
     shell = size < _SHELL or (size < _SHORT and bool(_ASKS_FOR_SCRIPTS.search(f"{words} {warning}")))
     parts = (Part(html.tostring(element, encoding="unicode"), code) for element in (main, around))
     login = password and size < _SHORT
-    return Markup(title, next(parts), next(parts), links, "nofollow" in robots, moves_on and shell, login)
+    return Markup(title, next(parts), next(parts), links, mentions, "nofollow" in robots, moves_on and shell, login)
 
 
 def _tree(text: str) -> Any:
     parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
-    root = etree.fromstring(_CONTROLS.sub("", text).encode(), parser)
-    if root is None:
-        return html.Element("html")
-    # Entities can spell the characters that lxml reads but refuses to be given back.
-    if "&#" in text:
-        for element in root.iter():
-            for side in ("text", "tail"):
-                if _CONTROLS.search(value := getattr(element, side) or ""):
-                    setattr(element, side, _CONTROLS.sub("", value))
-    return root
+    # lxml reads control characters, even as entities, but refuses to be given them back.
+    text = _CONTROLS.sub("", _NUMBERED.sub(lambda entity: entity[0] if unescape(entity[0]).strip("\f") else "", text))
+    root = etree.fromstring(text.encode(), parser)
+    return html.Element("html") if root is None else root
 
 
 def _resolve_links(root: Any, base: URL) -> list[URL]:
@@ -132,7 +155,7 @@ def _resolve_links(root: Any, base: URL) -> list[URL]:
         reference, mark, fragment = element.get(name, "").partition("#")
         if reference not in pages:
             pages[reference] = link_from(base, reference)
-        label = _CONTROLS.sub("", element.get("alt", ""))
+        label = element.get("alt", "")
         element.attrib.clear()
         if (page := pages[reference]) and (label or name == "href"):
             element.attrib.update({name: f"{page}{mark}{re.sub(r'[^!-~]', '', fragment)}", "alt": label})
@@ -151,7 +174,7 @@ def _set_code_aside(root: Any) -> dict[str, str]:
         language = re.search(r"\b(?:language|lang|highlight)-(?!default|none)([\w+#-]+)", classes)
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
         word = f"CODE{secrets.token_hex(8)}"
-        blocks[word] = f"\n\n{fence}{language[1] if language else ''}\n{code}\n{fence}\n\n"
+        blocks[word] = f"{fence}{language[1] if language else ''}\n{code}\n{fence}"
         pre.clear(keep_tail=True)
         pre.tag, pre.text = "p", word
         pre.set("data-code", "")

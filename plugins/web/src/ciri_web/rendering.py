@@ -59,7 +59,7 @@ async def render(client: Client, response: Response) -> Rendered:
 @asynccontextmanager
 async def _headless(thread: Thread) -> AsyncIterator[Browser]:
     with tempfile.TemporaryDirectory(prefix="ciri-headless-", ignore_cleanup_errors=True) as folder:
-        async with chrome.started(thread, Path(folder), *_OFFLINE) as browser:
+        async with chrome.started(thread.app, Path(folder), *_OFFLINE) as browser:
             yield browser
 
 

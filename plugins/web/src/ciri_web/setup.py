@@ -47,7 +47,7 @@ async def check_browser(thread: Thread) -> Finding:
     app, profile = thread.app, chrome.chosen_profile(thread.app)
     if address := app.settings.browser.cdp_url:
         try:
-            async with chrome.connected(thread, address) as browser:
+            async with chrome.connected(address) as browser:
                 return Finding("ok", f"version {browser.version} answers at browser.cdp_url")
         except ToolError as error:
             return Finding("failed", str(error), "Start that browser, or remove the setting browser.cdp_url.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from playwright.async_api import Browser, Dialog, Error, Page, Response
@@ -12,7 +13,7 @@ from playwright.async_api import Browser, Dialog, Error, Page, Response
 from ciri_core import Thread, ToolError, one_line
 
 from . import chrome
-from .idle import Traffic
+from .idle import PATIENCE_SECONDS, Traffic
 from .view import View
 
 KEY = "the user's browser"
@@ -29,7 +30,9 @@ class Tab:
         #: Calls in one reply take turns, in their order.
         self.turn = asyncio.Lock()
         self.permitted_url = ""
-        self.view: View | None = None
+        #: Each page as it was last shown. One page's target ids mean something else in another.
+        self.views: dict[Page, View] = {}
+        self._window_coming = False
         #: The answer to the latest navigation.
         self.response: Response | None = None
         #: What dialogs said since the page was last shown.
@@ -47,24 +50,37 @@ class Tab:
             raise ToolError("Your tab was closed. Use browser_open.")
         return next(reversed(self._pages))
 
-    def adopt(self, page: Page) -> None:
+    async def adopt(self, page: Page) -> None:
+        def on_window_open(_: object) -> None:
+            self._window_coming = True
+
         def on_response(response: Response) -> None:
             if response.request.is_navigation_request() and response.frame is page.main_frame:
                 self.response = response
 
         def on_close(page: Page) -> None:
             self._pages.pop(page, None)
+            self.views.pop(page, None)
 
-        self._pages[page] = Traffic(page)
+        self._pages[page], self._window_coming = Traffic(page), False
         page.on("popup", self.adopt)
         page.on("response", on_response)
         page.on("dialog", self._answer)
         page.on("close", on_close)
+        with suppress(Error):  # Playwright tells of a new window only once its server has answered.
+            session = await page.context.new_cdp_session(page)
+            session.on("Page.windowOpen", on_window_open)
+            await session.send("Page.enable")
 
     async def settle(self) -> bool:
         """Whether it went idle in time. A window that opens meanwhile is waited for as well."""
         page = self.page
         idle = await self._pages[page].settle()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                while self._window_coming:
+                    await asyncio.sleep(0.05)
+        self._window_coming = False
         return idle if self.page is page else await self._pages[self.page].settle()
 
     async def close(self) -> None:
@@ -81,10 +97,11 @@ class Tab:
 
 
 async def new_page(thread: Thread) -> Page:
-    browser = await thread.own(KEY, lambda: _session(thread))
+    connect = partial(thread.own, KEY, lambda: _session(thread), grace=chrome.CLOSE_SECONDS)
+    browser = await connect()
     if not browser.is_connected():  # The user closed it, and may have opened it again.
         await thread.release(KEY)
-        browser = await thread.own(KEY, lambda: _session(thread))
+        browser = await connect()
     finished = {task.id for task in thread.main.walk() if task.parent and not task.unfinished}
     await asyncio.gather(*(tab.close() for task, tab in open_tabs[thread].items() if task in finished))
     return await browser.contexts[0].new_page()  # Only the first context has the user's logins.
@@ -104,7 +121,7 @@ async def _session(thread: Thread) -> AsyncIterator[Browser]:
 def _reach(thread: Thread) -> AbstractAsyncContextManager[Browser]:
     profile = chrome.chosen_profile(thread.app)
     if address := thread.app.settings.browser.cdp_url or chrome.debugging_address(profile):
-        return chrome.connected(thread, address)
+        return chrome.connected(address)
     if chrome.is_in_use(profile):
         raise ToolError(f"A browser is running on {profile}. The user must close it, or {chrome.ALLOW_DEBUGGING}.")
-    return chrome.started(thread, profile, *(() if chrome.has_screen() else ("--headless",)))
+    return chrome.started(thread.app, profile, *(() if chrome.has_screen() else ("--headless",)))

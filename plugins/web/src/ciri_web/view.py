@@ -1,6 +1,7 @@
 """A page's accessibility tree as compact text, in which only what can be used has a target."""
 
 import json
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,22 +36,31 @@ class Target:
 
 
 class View:
-    """The tree has code without its line breaks and passwords in the clear, so it is given both to mend that."""
+    """The tree loses the line breaks of `code`, shows `passwords`, and takes `unmarked` controls for plain text.
+
+    So the view is also given the texts of those.
+    """
 
     def __init__(
-        self, tree: Sequence[Node], url: URL, *, base: URL, code: Collection[str], passwords: Collection[str]
+        self,
+        tree: Sequence[Node],
+        url: URL,
+        *,
+        base: URL,
+        code: Collection[str],
+        passwords: Collection[str],
+        unmarked: Collection[str],
     ) -> None:
         self._site = url.host
         self._code = {" ".join(block.split()): block.strip("\n") for block in code if "\n" in block.strip()}
         self._passwords = {" ".join(password.split()) for password in passwords}
+        self._unmarked = {" ".join(text.split()) for text in unmarked} - {""}
         self._blocks: list[str] = []
         self.targets: dict[str, Target] = {}
-        #: Its links' and frames' addresses.
-        self.links: list[URL] = []
         lines = (line.strip() for line in self._join(tree, base).split("\n"))
         self.text = "\n".join(filter(None, lines))
-        for block in self._blocks:
-            self.text = self.text.replace("\0", f"```\n{block}\n```", 1)
+        blocks = iter(self._blocks)
+        self.text = re.sub("\0", lambda _: f"```\n{next(blocks)}\n```", self.text)
 
     def find(self, wanted: str) -> Target:
         """By its id, or by a label that only one has."""
@@ -73,12 +83,13 @@ class View:
         role, children = node["role"], node.get("children", ())
         if role == "iframe":
             return self._frame(node, base)
-        if "ref" in node and (role in _CONTROLS or (node.get("cursor") == "pointer" and not children)):
+        usable = node.get("cursor") == "pointer" or node.get("text", node.get("name")) in self._unmarked
+        if "ref" in node and (role in _CONTROLS or (usable and not children)):
             return self._target(node, base)
         if role == "row":
             return f"\n| {' | '.join(' '.join(self._show(cell, base).split()) for cell in children)} |\n"
         text = self._join(children, base) if children else self._words(node.get("text") or node.get("name", ""))
-        if "ref" in node and node.get("cursor") == "pointer":
+        if "ref" in node and usable:
             self.targets[node["ref"]] = Target(node["ref"], role, "", None)
             text = f"[{node['ref']} clickable] {text.strip()}"
         if role == "heading":
@@ -100,7 +111,6 @@ class View:
         url = link_from(base, node["baseURI"]) if node.get("baseURI") else None
         if url and url.host == self._site:
             return f"\n{self._join(node.get('children', ()), url)}\n"
-        self.links += [url] if url else []
         return f"\n(a frame of another site, not shown) {url.origin()}\n" if url else ""
 
     def _target(self, node: Mapping[str, Any], base: URL) -> str:
@@ -112,7 +122,6 @@ class View:
         name = node.get("name") or node.get("placeholder") or ("" if value else node.get("text", ""))
         url = link_from(base, node["url"]) if not node.get("url", "#").startswith("#") else None
         self.targets[node["ref"]] = Target(node["ref"], "select" if is_select else role, name or inner, url)
-        self.links += [url] if url else []
 
         parts = [node["ref"], "select" if is_select else role if role in _CONTROLS else "clickable"]
         parts += [_quoted(name)] if name else []
