@@ -68,7 +68,7 @@ def search() -> Move:
         parts = sorted((word for word in words(phrase) if len(word) > 2), key=len, reverse=True)[:_MOST_WORDS]
         return [("grep", {"pattern": f"(?i){pattern}"}) for pattern in dict.fromkeys([whole, *parts])]
 
-    return Move("grep", r"/ _*[^\W_][\w .-]{0,50}/", calls)
+    return Move("grep", r"/ _*[^\W_][\w.-]{0,50}( [\w.-]{1,50}){0,3}/", calls)
 
 
 def read(places: Sequence[str]) -> Move:
