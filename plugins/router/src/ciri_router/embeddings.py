@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -53,15 +54,16 @@ class Encoder:
         return vectors
 
     async def index(self, profiles: Sequence[Profile], progress: Callable[[int, int], None]) -> "Meanings":
-        texts = {text: _key(text) for profile in profiles for text in (*profile.texts, *profile.parts)}
+        wholes, parts = [profile.texts for profile in profiles], [profile.parts for profile in profiles]
+        texts = {text: _key(text) for group in (*wholes, *parts) for text in group}
         if missing := [text for text, key in texts.items() if key not in self._cached]:
             try:
                 await self._embed(missing, progress)
             finally:  # What was done before an interruption is kept.
                 self._save([key for key in texts.values() if key in self._cached])
-        rows = [[self._cached[texts[text]] for text in profile.texts] for profile in profiles]
-        wholes = np.array([first + _SIDE_WEIGHT * sum(rest) for first, *rest in rows])
-        return Meanings(self, wholes, [[self._cached[texts[text]] for text in profile.parts] for profile in profiles])
+        vectors = {text: self._cached[key] for text, key in texts.items()}
+        sums = [vectors[first] + _SIDE_WEIGHT * sum(vectors[text] for text in rest) for first, *rest in wholes]
+        return Meanings(self, np.array(sums), [[vectors[text] for text in group] for group in parts])
 
     async def _embed(self, texts: Sequence[str], progress: Callable[[int, int], None]) -> None:
         began, slow = time.monotonic(), False
@@ -117,6 +119,7 @@ def _read(file: Path) -> dict[str, Vectors]:
         return {}
 
 
+@lru_cache(_MOST_CACHED)
 def _key(text: str) -> str:
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=12).hexdigest()
 

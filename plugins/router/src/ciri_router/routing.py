@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import shutil
 from collections.abc import Sequence
 from functools import lru_cache
@@ -65,7 +66,14 @@ class _Embedder:
 
 
 def _open(thread: Thread) -> Encoder:
-    from .embeddings import Encoder
+    # numpy's BLAS threads would spin after each small product. Commands must not inherit the variable.
+    is_ours = "OPENBLAS_NUM_THREADS" not in os.environ
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        from .embeddings import Encoder
+    finally:
+        if is_ours:
+            del os.environ["OPENBLAS_NUM_THREADS"]
 
     folder = model.folder(thread.app)
     try:
