@@ -68,6 +68,9 @@ class Call:
     def refuse(self, action: Action, reason: str) -> ToolError:
         """Puts the refusal on the receipt, and returns it for the model."""
         subject = self.context.app.folders.show(action.path.resolve()) if action.path else action.target
+        if action.path and self.tool.effects and action.effect not in self.tool.effects:
+            # A command's redirect is better named by the command.
+            subject = next((value for value in self.given.values() if isinstance(value, str)), subject)
         what = f"{self.tool.name}({one_line(subject, 200)})" if subject else self.tool.name
         self.context._task.record("refused", what=what)
         return ToolError(f"Refused: {what} did not run, because {reason}. Do not try to get around this.")
