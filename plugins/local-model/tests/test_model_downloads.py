@@ -82,7 +82,7 @@ def test_two_processes_download_once(ciri, hub, published):
     first = ciri.start(*ASK)
     wait_until(lambda: has_begun(hub))
     second = ciri.start(*ASK)
-    assert any("Waiting for another ciri" in line for line in second.stderr)
+    assert any("Waiting for another download" in line for line in second.stderr)
     hub.go_on.set()
     assert [process.communicate()[0] for process in (first, second)] == [YES, YES]
     assert len(hub.downloads) == 1

@@ -29,10 +29,14 @@ _CONVERTED_SHARE = 0.55
 
 async def fetch(context: Context, source: Source) -> None:
     """Unfinished work stays in a folder beside the model's file, for the next run to go on with."""
-    if source.file.exists():
+    if source.file.exists() or not source.repositories:
         return
     try:
-        async with _alone(context, source), aiohttp.ClientSession(trust_env=True) as session:
+        # The store's links are signed, and quoting them afresh would break them.
+        async with (
+            _alone(context, source),
+            aiohttp.ClientSession(trust_env=True, requote_redirect_url=False) as session,
+        ):
             if not source.file.exists():
                 await _fetch_first(context, Hub(session, context.app.env), source)
     except OSError as error:
@@ -59,7 +63,7 @@ async def _alone(context: Context, source: Source) -> AsyncIterator[None]:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
             except BlockingIOError:
-                context.app.warn(f"Waiting for another ciri, which is downloading {source.name}.")
+                context.app.warn(f"Waiting for another download of {source.name}.")
                 await asyncio.sleep(0.2)
         yield
 
@@ -132,6 +136,9 @@ class _Fetch:
                 self._context.progress(f"Converting {self._repository}", int(line), 100)
             cause = (await errors).decode(errors="replace").strip().rpartition("\n")[2]
             if await process.wait():
+                full = shutil.disk_usage(self._folder).free < 1 << 20  # numpy's own error does not say so.
                 target.unlink(missing_ok=True)
+                if full:
+                    raise OSError(errno.ENOSPC, "the disk is full")
                 raise ModelError(f"Cannot convert {self._repository} in {self._folder}: {cause or 'it was killed'}")
         return target

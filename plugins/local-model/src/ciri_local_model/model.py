@@ -25,7 +25,9 @@ def open_model(thread: Thread, name: str) -> Model:
 
 async def _complete(source: Source, prompt: Prompt) -> Reply:
     thread = prompt.context.thread
-    server = await thread.own(source.file, lambda: _started(prompt.context, source))
+    await thread.own(("consent", source.file), lambda: _confirmed(prompt.context, source))
+    await fetch(prompt.context, source)  # Not owned by the thread, so that interrupting the request stops it.
+    server = await thread.own(source.file, lambda: serving(thread.app, source, CONTEXT_TOKENS))
     if any(message.images for message in prompt.messages):
         thread.app.warn(f"{source.name} cannot see images, so it goes without them.")
     try:
@@ -36,11 +38,10 @@ async def _complete(source: Source, prompt: Prompt) -> Reply:
 
 
 @asynccontextmanager
-async def _started(context: Context, source: Source) -> AsyncIterator[Server]:
+async def _confirmed(context: Context, source: Source) -> AsyncIterator[None]:
+    """Held by the thread, so that its agents ask once between them."""
     await confirm(context, source)
-    await fetch(context, source)
-    async with serving(context.app, source, CONTEXT_TOKENS) as server:
-        yield server
+    yield
 
 
 async def reply(server: Server, prompt: Prompt) -> Reply:
