@@ -11,7 +11,7 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, has_completions, has_focus, is_searching
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
-from prompt_toolkit.layout import AnyContainer, CompletionsMenu, VSplit, Window
+from prompt_toolkit.layout import AnyContainer, CompletionsMenu, ConditionalContainer, VSplit, Window
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
 from prompt_toolkit.widgets import SearchToolbar
 from rich.text import Text
@@ -88,7 +88,7 @@ class PromptFront(Dialog):
         control = BufferControl(self._draft, search_buffer_control=search.control, preview_search=True)
         menu = CompletionsMenu(max_height=8, scroll_offset=1)
         return [
-            Window(height=1),
+            ConditionalContainer(Window(height=1), Condition(lambda: bool(self.asked))),
             self.field(control, _LABEL, "class:label"),
             search,
             VSplit([Window(width=len(_LABEL) - 1, height=0), menu, Window(height=0)], height=self._menu_height),

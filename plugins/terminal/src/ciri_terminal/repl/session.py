@@ -60,6 +60,7 @@ class Session:
         self._held: deque[str] = deque()
         self._turn_began = time.monotonic()
         self._main_has_spoken = False
+        self._unreported: Result | None = None
 
     async def run(self) -> int:
         async with self._open:
@@ -121,22 +122,24 @@ class Session:
 
     def _listen(self, event: Event) -> None:
         self.front.listen(event)
-        if event.task != reports.MAIN:
-            return
         match event:
-            case TaskChanged(status="running"):
+            case TaskChanged(task=reports.MAIN, status="running"):
                 self._turn_began, self._main_has_spoken = time.monotonic(), False
                 asyncio.get_running_loop().call_soon(self._pass_on_held)
-            case Replied():
+            case Replied(task=reports.MAIN):
                 self._main_has_spoken = True
                 used = event.context_used
                 self.context = reports.tokens(event.usage.tokens) if used is None else f"{used:.0%}"
             case Result():
-                head, *details = reports.closing(event, time.monotonic() - self._turn_began)
-                self.front.show(head, {"completed": "dim", "failed": "red"}.get(event.status, "yellow"))
-                for line in [*details, *([] if event.status == "completed" else ["/resume goes on with it."])]:
-                    self.front.show(f"  {line}", "dim")
+                self._unreported = event
                 asyncio.get_running_loop().call_soon(self._pass_on_held)
+        # After an interrupt the main agent ends before its children, whose panels should fold first.
+        if (result := self._unreported) and not (result.status == "stopped" and self.running):
+            self._unreported = None
+            head, *details = reports.closing(result, time.monotonic() - self._turn_began)
+            self.front.show(head, {"completed": "dim", "failed": "red"}.get(result.status, "yellow"))
+            for line in [*details, *([] if result.status == "completed" else ["/resume goes on with it."])]:
+                self.front.show(f"  {line}", "dim")
 
     # The user's lines
 
@@ -169,7 +172,9 @@ class Session:
         """Tells the main agent, or the specialist that has the request in its place."""
         main = self.thread.main
         working = (task for task in main.children if task.status in ("queued", "running") and not task.background)
-        self.thread.message(line, main.id if self._main_has_spoken else next(working, main).id)
+        # A command's specialist, such as the trainer, may have no conversation in which to read it.
+        to_specialist = self._request and not self._request.done() and not self._main_has_spoken
+        self.thread.message(line, next(working, main).id if to_specialist else main.id)
 
     async def _ask_agent(self, line: str) -> None:
         await onboarding.offer_model(self.thread, self.front)

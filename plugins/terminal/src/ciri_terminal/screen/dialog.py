@@ -232,8 +232,8 @@ class Dialog:
     def _live_area(self) -> ANSI:
         width, height = self._room()
         question = self._question(width, height)
-        if 0 < len(question) < height:
-            question.insert(0, Text())
+        if len(question) < height:
+            question.insert(0, Text())  # Sets the question, or the prompt, apart from what is above.
         picture = self.board.picture(width, height - len(question), self.asked.task if self.asked else "")
         self._drawn = [cropped(line, width) for line in [*picture, *question]]
         return ANSI("\n".join(map(ansi, self._drawn)))
