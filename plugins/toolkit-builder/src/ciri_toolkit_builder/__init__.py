@@ -6,6 +6,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+# Imported here so that a missing sibling is reported at start-up, and not in the middle of an install.
+import ciri_harness  # noqa: F401
+import ciri_mcp  # noqa: F401
 from ciri_core import Action, Context, Subagent, Tool, hookimpl, tool
 
 
