@@ -3,7 +3,7 @@
 import gc
 import os
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
@@ -12,6 +12,7 @@ from .errors import CiriError, UsageError, describe
 from .text import printable
 
 _DEFAULT_COMMAND = "chat"
+_INTERRUPTED = 130
 
 
 class _Root(click.Group):
@@ -22,6 +23,12 @@ class _Root(click.Group):
         if implied and _DEFAULT_COMMAND in self.commands and not ctx.resilient_parsing:
             args = [_DEFAULT_COMMAND, *args]
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (KeyboardInterrupt, click.Abort):  # click would exit 1.
+            sys.exit(_INTERRUPTED)
 
 
 def root_command(app: App) -> click.Group:
@@ -45,10 +52,7 @@ def main() -> NoReturn:
         _complain("error", str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except KeyboardInterrupt:
-        sys.exit(130)
-    except SystemExit as stop:
-        # click turns Ctrl-C into exit code 1.
-        sys.exit(130 if isinstance(stop.__context__, click.Abort) else stop.code)
+        sys.exit(_INTERRUPTED)
     except Exception as error:
         if os.environ.get("CIRI_DEBUG"):
             raise
