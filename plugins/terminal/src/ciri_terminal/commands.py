@@ -10,6 +10,8 @@ import click
 
 from ciri_core import MODES, App, UsageError, read_json, schema_problem
 
+from .completing import agent_names, model_names, thread_ids
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -53,13 +55,20 @@ class Options:
 
 
 _SESSION_OPTIONS = [
-    click.option("--model", metavar="M", help="The model: PROVIDER/MODEL, or `local` for the embedded one."),
-    click.option("--agent", metavar="NAME", help="Give the request straight to this subagent."),
+    click.option(
+        "--model",
+        metavar="M",
+        shell_complete=model_names,
+        help="The model: PROVIDER/MODEL, or `local` for the embedded one.",
+    ),
+    click.option(
+        "--agent", metavar="NAME", shell_complete=agent_names, help="Give the request straight to this subagent."
+    ),
     click.option("--mode", type=click.Choice(MODES), help="What may be done without asking."),
     click.option("--yes", "--all-allowed", "yes", is_flag=True, help="The same as --mode full."),
     click.option("--allow", metavar="RULE", multiple=True, help="Allow this, as in 'execute(pytest:*)'. Repeatable."),
     click.option("--continue", "latest", is_flag=True, help="Go on with this project's latest thread."),
-    click.option("--thread", metavar="ID", help="Go on with this thread."),
+    click.option("--thread", metavar="ID", shell_complete=thread_ids, help="Go on with this thread."),
     click.option(
         "--token-budget", metavar="N", type=click.IntRange(min=1), help="Stop a request after this many tokens."
     ),
@@ -103,7 +112,7 @@ def do(app: App, /, prompt: str | Sequence[str], **options: Any) -> None:
 
 
 @click.command()
-@click.argument("named", required=False, metavar="[THREAD]")
+@click.argument("named", required=False, metavar="[THREAD]", shell_complete=thread_ids)
 @_with(*_SESSION_OPTIONS, *_OUTPUT_OPTIONS)
 @click.pass_obj
 def resume(app: App, /, named: str | None, thread: str | None, **options: Any) -> None:
