@@ -72,8 +72,11 @@ def test_the_plan_is_approved_once_in_the_repl(ciri):
     terminal.expect("They are monthly.")
     terminal.expect("reject")
     assert not (ciri.project / ".ciri/memory").exists()
-    wait_until(lambda: terminal.send("y") or (ciri.project / ".ciri/sync.json").exists())
+    ciri.write(".ciri/memory/domain.md", "Written while the plan waited.\n")
+    terminal.send("y\r")
     terminal.expect("short enough for every prompt")
+    domain = (ciri.project / ".ciri/memory/domain.md").read_text()
+    assert "Written while the plan waited." in domain and "They are monthly." in domain
 
 
 def test_hand_edits_survive_every_later_sync(ciri, model):
@@ -85,12 +88,29 @@ def test_hand_edits_survive_every_later_sync(ciri, model):
     for month in ("april", "may"):
         ciri.write(f"invoices/{month}.csv", "total\n4\n")
         explorers_say(model, f"- The latest is `invoices/{month}.csv`.\n- They are monthly.\n\n## Other\n- More.")
-        assert f"Changed since the last sync: invoices/{month}.csv" in ciri("sync", "--yes").stdout
+        assert f"Added since the last sync: invoices/{month}.csv" in ciri("sync", "--yes").stdout
         assert domain.read_text() == (
-            f"# domain.md\n\n## Facts\n- The latest is `invoices/{month}.csv`.\n\n"
+            f"# domain.md\n\n## Facts\n- The latest is `invoices/{month}.csv`.\n"
             "- They are weekly.\n\n## Other\n- More.\n"
         )
         assert (ciri.project / ".ciri/memory/conventions.md").read_text().count("British English") == 1
+    brief = next(request.first for request in reversed(model.requests) if request.first.startswith("Write domain"))
+    assert "as they are:\n- They are weekly." in brief and "in any words:\n- They are monthly." in brief
+
+
+def test_an_explorers_chat_is_never_saved_as_memory(ciri, model):
+    fenced = "Here is the file:\n\n```markdown\n# Notes\n\n```sh\nmake\n```\n```\nAnything else?"
+    model.script(fenced, when="a memory file for agents")
+    ciri("sync", "--yes")
+    written = {file: file.read_text() for file in ciri.project.glob(".ciri/memory/*")}
+    assert written[ciri.project / ".ciri/memory/domain.md"] == "# Notes\n\n```sh\nmake\n```\n"
+
+    (ciri.project / "invoices/march.csv").unlink()
+    model.script("I checked, and it still holds.", when="a memory file for agents")
+    model.script("## Result\nNothing here is affected.\n\n**UNCHANGED**", when="Write AGENT.md")
+    run = ciri("sync", "--yes")
+    assert "Removed since the last sync: invoices/march.csv" in run.stdout and "The memory still holds" in run.stdout
+    assert {file: file.read_text() for file in written} == written
 
 
 def test_verify_names_what_is_wrong_and_exits_1(ciri, model):
@@ -98,19 +118,38 @@ def test_verify_names_what_is_wrong_and_exits_1(ciri, model):
     ciri.write(".ciri/subagents/broken.yaml", "name: [")
     ciri.write(".ciri/memory/AGENT.md", "A long note of my own.\n" * 500)
     run = ciri("sync", "--yes")
-    verdicts = run.stdout.partition("## VERIFY\n")[2].splitlines()
+    verdicts = run.stderr.partition("## VERIFY\n")[2].splitlines()[:4]
     assert (run.code, [line[2] for line in verdicts]) == (1, ["✓", "✗", "✗", "✗"])
     assert "broken.yaml" in verdicts[1]
     assert "domain.md:4 names src/missing.py" in verdicts[2] and "json" not in verdicts[2]
     assert sum("These paths do not exist" in request.first for request in model.requests) == 5
 
 
+def test_a_failed_syncs_reason_names_its_cause(ciri, model):
+    model.script(HttpError(403, "no access to this model"), when="Write domain.md")
+    run = ciri("sync", "--yes", "--json")
+    assert run.code == 1
+    assert "domain.md" in run.result["reason"] and "no access to this model" in run.result["reason"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [("<<<<<<< HEAD", "start afresh"), ({"generated": []}, "`generated` is wrong"), ({"format": 2}, "newer ciri")],
+)
+def test_an_unreadable_record_is_explained_and_left_alone(ciri, content, cause):
+    ciri.write(".ciri/sync.json", content)
+    before = snapshot(ciri)
+    run = ciri("sync", "--yes")
+    assert (run.code, snapshot(ciri)) == (1, before)
+    assert cause in run.stderr
+
+
 def test_what_is_asked_repeatedly_reaches_the_planner_and_is_built(ciri, model):
     ciri("sync", "--yes")
-    model.script("3", when="Total the invoices")
+    model.script("3", when="Total the invoices", system="You are ciri")
     for month in ("March", "April", "May"):
         ciri("do", f"Total the invoices for {month}")
-    model.script(HttpError(403, "not allowed"), when="Email the")
+    model.script(HttpError(403, "not allowed"), when="Email the", system="You are ciri")
     ciri("do", "Email the accountant")
     planner_says(
         model,
@@ -126,8 +165,9 @@ def test_what_is_asked_repeatedly_reaches_the_planner_and_is_built(ciri, model):
     run = ciri("sync", "--yes")
 
     assert "(3 times)" in model.requests[0].first and "'Email the accountant'" in model.requests[0].first
-    assert "- Installed the skill totals" in run.stdout
-    assert (run.code, "✗ What was planned was built: the subagent mailer was not" in run.stdout) == (1, True)
+    assert "- Installed the skill totals" in run.stderr
+    assert run.code == 1
+    assert "the step verify failed: the subagent mailer was not built" in run.stderr
     assert "Total the" not in (ciri.project / ".ciri/sync.json").read_text()
 
 
@@ -155,4 +195,4 @@ def test_a_sync_at_its_budget_exits_3_and_resumes(ciri):
 def test_a_linked_memory_folder_is_not_written_through(ciri):
     (ciri.project / ".ciri/memory").symlink_to(ciri.home)
     run = ciri("sync", "--yes")
-    assert (run.code, "is a link" in run.stdout, list(ciri.home.glob("*.md"))) == (1, True, [])
+    assert (run.code, "is a link" in run.stderr, list(ciri.home.glob("*.md"))) == (1, True, [])

@@ -57,7 +57,8 @@ def _do(context: click.Context) -> click.Command:
 class _WithOptionsOfDo(click.Command):
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         borrowed = [option for option in _do(ctx).params if option.name not in ("prompt", "agent", "schema")]
-        return [*self.params, *borrowed, *super().get_params(ctx)[len(self.params) :]]
+        help_option = super().get_params(ctx)[len(self.params) :]
+        return [*self.params, *borrowed, *help_option]
 
 
 @click.command(cls=_WithOptionsOfDo, help=f"{_ABOUT}\n\nFOCUS says what to pay most attention to.")
@@ -65,8 +66,8 @@ class _WithOptionsOfDo(click.Command):
 @click.option("--dry-run", is_flag=True, help="Stop after the plan, and write nothing.")
 @click.pass_context
 def sync(context: click.Context, /, focus: tuple[str, ...], dry_run: bool, **options: Any) -> None:
-    request = " ".join(["/sync", *["--dry-run"] * dry_run, *focus])
-    context.invoke(_do(context), prompt=request, agent=_NAME, **options)
+    command = "/sync --dry-run" if dry_run else "/sync"
+    context.invoke(_do(context), prompt=" ".join([command, *focus]), agent=_NAME, **options)
 
 
 async def _slash_sync(thread: Thread, rest: str) -> None:

@@ -6,79 +6,103 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ciri_core import CiriError, Context, LimitReached, Receipt
+from ciri_core import Context
 from ciri_harness import AGENT_MD_LIMIT
 
-from .audit import workspace_files
-from .memory import FILES, INDEX, Edits, dead_paths
-from .record import Record, focus_of, read_memory
+from .delegating import answer_of, prompt
+from .edits import Edits
+from .memory import FILES, INDEX, dead_paths, read_memory
+from .project import workspace_files
+from .record import Record
+from .request import focus_of
 
-_UNCHANGED = "UNCHANGED"
-_INDEX = "\n".join(
-    ["## More memory", *(f"- `.ciri/memory/{name}`: {about}" for name, about in FILES.items() if name != INDEX)]
-)
+_INDEX_WORDS = 300
+_OTHER_WORDS = 600
+# The user's edits need the rest.
+_LONGEST_INDEX = 0.75 * AGENT_MD_LIMIT
+_LIST_HEADING = "## More memory"
+_LIST_SECTION = re.compile(rf"^{_LIST_HEADING}$.*?(?=^## |\Z)", re.MULTILINE | re.DOTALL)
+_HEADING = re.compile(r"^#+ ", re.MULTILINE)
+_UNCHANGED = re.compile(r"^\W*UNCHANGED\W*$", re.MULTILINE)
 
 
 async def analyze(context: Context, earlier: Mapping[str, Any]) -> dict[str, Any]:
-    audit, files, last = earlier["audit"], await workspace_files(context), Record.read(context.app)
+    audit = earlier["audit"]
+    last = Record.read(context.app)
+    files = await workspace_files(context)
+    studies = [_study(context, name, last, audit["summary"], files) for name in audit["stale"]]
     # Every explorer ends before a failure is raised, so that resuming repeats none of their work.
-    studies = (_study(context, name, last.generated.get(name, ""), audit["summary"], files) for name in audit["stale"])
-    texts = await asyncio.gather(*studies, return_exceptions=True)
-    if failure := next((text for text in texts if isinstance(text, BaseException)), None):
-        raise failure
-    return {"memory": dict(zip(audit["stale"], texts, strict=True))}
+    outcomes = await asyncio.gather(*studies, return_exceptions=True)
+    for outcome in outcomes:
+        if isinstance(outcome, BaseException):
+            raise outcome
+    return {"memory": dict(zip(audit["stale"], outcomes, strict=True))}
 
 
-def prompt(name: str) -> str:
-    return (Path(__file__).with_name("prompts") / f"{name}.md").read_text(encoding="utf-8").strip()
-
-
-def answer_of(receipt: Receipt, job: str) -> str:
-    if receipt.status != "completed":
-        raise (LimitReached if receipt.status == "limit" else CiriError)(f"{job} did not finish: {receipt.reason}")
-    return receipt.text
-
-
-async def _study(context: Context, name: str, previous: str, audit: str, files: Sequence[str]) -> str:
+async def _study(context: Context, name: str, last: Record, audit: str, files: Sequence[str]) -> str:
     """The file's new text, without the user's edits."""
-    edits, root = Edits(previous, read_memory(context.app, name)), context.app.folders.root
-    previous = previous.partition(_INDEX)[0].strip()
-    parts = [
-        prompt("explorer").format(name=name, about=FILES[name], words=300 if name == INDEX else 600, root=root),
-        f"An audit found:\n{audit}",
-    ]
-    if focus := focus_of(context).text:
+    current = read_memory(context.app, name)
+    edits = last.edits(name, current)
+    brief = _brief(context, name, audit, edits)
+
+    async def explore(key: str, job: str, old_text: str) -> str:
+        receipt = await context.delegate("explore", job, key=key, name=name)
+        text = _file_in(answer_of(receipt, f"the explorer for {name}"), old_text)
+        if name == INDEX:
+            text = _with_list_of_files(text)
+        return edits.without(text)
+
+    job = brief
+    if current.strip():
+        job += "\n\n" + prompt("revise").format(text=current)
+    text = await explore(name, job, current)
+    if faults := _faults(name, text, context.app.folders.root, files):
+        draft = edits.applied_to(text)
+        job = brief + "\n\n" + prompt("mend").format(text=draft, faults=" ".join(faults))
+        text = await explore(f"{name} again", job, draft)
+    return text
+
+
+def _brief(context: Context, name: str, audit: str, edits: Edits) -> str:
+    job = prompt("explorer").format(
+        name=name,
+        root=context.app.folders.root,
+        about=FILES[name],
+        others=", ".join(other for other in FILES if other != name),
+        words=_INDEX_WORDS if name == INDEX else _OTHER_WORDS,
+    )
+    parts = [job, f"An audit found:\n{audit}"]
+    if focus := focus_of(context):
         parts.append(f"The user wants most attention on: {focus}")
     if edits.added:
-        blocks = "\n".join(line for _, block in edits.added for line in block)
-        parts.append(
-            f"The user wrote these lines in it. They are kept for you; do not repeat or contradict them:\n{blocks}"
-        )
-
-    async def write(key: str, ending: str, fallback: str) -> str:
-        receipt = await context.delegate("explore", "\n\n".join([*parts, ending]).strip(), key=key, name=name)
-        text = answer_of(receipt, f"The explorer for {name}").strip()
-        if fenced := re.fullmatch(r"(?s)```(?:markdown|md)?\n(.*)\n```", text):
-            text = fenced[1]
-        return fallback if fallback and text.strip("`*.") == _UNCHANGED else text
-
-    revision = (
-        f"Check it against what changed, and mend only what is wrong or missing. If nothing is, reply {_UNCHANGED}."
-    )
-    text = await write(
-        name, f"<file>\n{previous}\n</file>\n\nThat is the file now. {revision}" * bool(previous), previous
-    )
-    if faults := _faults(name, text, root, files):
-        text = await write(
-            f"{name} again", f"<file>\n{text}\n</file>\n\nThat is a draft. Reply with it mended. {faults}", text
-        )
-    return edits.without(f"{text}\n\n{_INDEX}\n" if name == INDEX else f"{text}\n")
+        parts.append("\n".join(["The user wrote these lines. Leave them exactly as they are:", *edits.added]))
+    if edits.removed:
+        parts.append("\n".join(["The user deleted these lines. Do not bring them back in any words:", *edits.removed]))
+    return "\n\n".join(parts)
 
 
-def _faults(name: str, text: str, root: Path, files: Sequence[str]) -> str:
+def _file_in(reply: str, old_text: str) -> str:
+    """The Markdown in a reply, without any chat or fence around it. Chat alone never replaces a file."""
+    heading = _HEADING.search(reply)
+    if old_text.strip() and (not heading or _UNCHANGED.search(reply)):
+        return old_text
+    if not heading:
+        return reply
+    preamble, text = reply[: heading.start()], reply[heading.start() :]
+    if preamble.count("```") % 2:
+        return text.rsplit("```", 1)[0]
+    return text
+
+
+def _with_list_of_files(index: str) -> str:
+    entries = [f"- `.ciri/memory/{name}`: {about}" for name, about in FILES.items() if name != INDEX]
+    return "\n".join([_LIST_SECTION.sub("", index), _LIST_HEADING, *entries])
+
+
+def _faults(name: str, text: str, root: Path, files: Sequence[str]) -> list[str]:
     faults = []
     if dead := dead_paths(text, root, files):
         faults.append(f"These paths do not exist, so correct them or take them out of backticks: {', '.join(dead)}.")
-    if name == INDEX and len(text.encode()) > AGENT_MD_LIMIT * 0.7:  # The index and the user's edits need the rest.
-        faults.append("It is too long for every prompt; cut it to 300 words.")
-    return " ".join(faults)
+    if name == INDEX and len(text.encode()) > _LONGEST_INDEX:
+        faults.append(f"It is too long for every prompt; cut it to {_INDEX_WORDS} words.")
+    return faults

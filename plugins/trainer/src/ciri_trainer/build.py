@@ -4,46 +4,67 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
-from ciri_core import Context, Receipt, one_line
+from ciri_core import Context, LimitReached, Receipt, one_line
 
-from .analyze import answer_of
-from .audit import registered
-from .memory import Edits
-from .record import Record, focus_of, memory_folder, read_memory
+from .memory import memory_path, read_memory
+from .plan import Build, Revision, revise, title
+from .project import registered
+from .record import Record
+from .request import focus_of
 
 
 async def build(context: Context, earlier: Mapping[str, Any]) -> dict[str, Any]:
-    app, audit, plan = context.app, earlier["audit"], earlier["plan"]
-    record = Record.read(app)
-    for name, text in earlier["analyze"]["memory"].items():
-        # The user may have edited it again while the plan waited; an interrupted sync may have written it.
-        if name in plan["memory"] and (current := read_memory(app, name)) != plan["memory"][name]:
-            merged = Edits(record.generated.get(name, ""), current).applied_to(text)
-            context.write(memory_folder(app) / name, merged.encode(errors="replace"))
-        record.generated[name] = text
+    audit, plan = earlier["audit"], earlier["plan"]
+    record = Record.read(context.app)
+    lines = []
+    for name, revision in plan["memory"].items():
+        if revision["after"] != revision["before"]:
+            revision = _write(context, record, name, revision)
+            lines.append(f"- Wrote .ciri/memory/{name}")
+        record.generated[name] = revision["generated"]
+        record.removed[name] = revision["removed"]
+    # Written now as well, or a sync that stops among the builders would take this text for the user's.
     record.write(context)
 
-    receipts = await asyncio.gather(*(_commission(context, n, item) for n, item in enumerate(plan["builds"])))
-    lines, missing = [f"- Wrote .ciri/memory/{name}" for name in plan["memory"]], []
-    for item, receipt in zip(plan["builds"], receipts, strict=True):
-        what = f"{item['kind']} {one_line(item['name'], 64)}"
+    jobs = [_commission(context, number, item) for number, item in enumerate(plan["builds"])]
+    missing = []
+    for item, receipt in zip(plan["builds"], await asyncio.gather(*jobs), strict=True):
         if receipt.status == "limit":
-            answer_of(receipt, f"Building the {what}")
-        # The receipt, not the builder's word, says whether anything was installed.
-        if any(f"{item['kind']}s/" in path and "drafts/" not in path for path in receipt.changed):
-            lines.append(f"- Installed the {what}")
+            raise LimitReached(f"building the {title(item)} did not finish: {receipt.reason}")
+        if _was_installed(context, item, receipt):
+            lines.append(f"- Installed the {title(item)}")
+        elif any(action.startswith("install_") for action in receipt.refused):
+            lines.append(f"- Did not install the {title(item)}: its install was not approved")
         else:
-            declined = any(action.startswith("install_") for action in receipt.refused)
-            why = "its install was not approved" if declined else one_line(receipt.reason or receipt.text, 300)
-            lines.append(f"- Did not install the {what}: {why}")
-            missing += [] if declined else [what]
+            lines.append(f"- Did not install the {title(item)}: {one_line(receipt.reason or receipt.text, 300)}")
+            missing.append(title(item))
 
-    record.at, record.workspace, record.focus = audit["at"], audit["workspace"], focus_of(context).text
-    record.registered = registered(app)
+    record.at = audit["at"]
+    record.workspace = audit["workspace"]
+    record.focus = focus_of(context)
+    record.registered = registered(context.app)
     record.write(context)
     return {"summary": "\n".join(lines), "missing": missing}
 
 
-async def _commission(context: Context, number: int, item: Mapping[str, str]) -> Receipt:
-    brief = f"Build and install the {item['kind']} {item['name']}, for this project.\n\n{item['brief']}"
+def _write(context: Context, record: Record, name: str, revision: Revision) -> Revision:
+    """Writes a memory file, and returns the revision that it then has."""
+    current = read_memory(context.app, name)
+    if current == revision["after"]:  # This sync wrote it before an interruption.
+        return revision
+    if current != revision["before"]:  # The user edited it while the plan waited.
+        revision = revise(record, name, current, revision["generated"])
+    context.write(memory_path(context.app, name), revision["after"].encode(errors="replace"))
+    return revision
+
+
+async def _commission(context: Context, number: int, item: Build) -> Receipt:
+    brief = f"Build and install the {title(item)}, for this project.\n\n{item['brief']}"
     return await context.delegate(f"{item['kind']}_builder", brief, key=f"build {number}", name=item["name"])
+
+
+def _was_installed(context: Context, item: Build, receipt: Receipt) -> bool:
+    """By the receipt, not by the builder's word."""
+    folders = context.app.folders
+    places = tuple(f"{folders.show(harness)}/{item['kind']}s/" for harness in (folders.project, folders.core))
+    return any(path.startswith(places) for path in receipt.changed)

@@ -2,61 +2,118 @@
 
 import difflib
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
 
 from ciri_core import Context, Subagent, one_line
+from ciri_harness import list_skills
 
-from .analyze import answer_of, prompt
-from .audit import registered
-from .memory import FILES, Edits
-from .record import Record, focus_of, read_memory
+from .delegating import answer_of, prompt
+from .edits import says_the_same
+from .memory import FILES, read_memory
+from .project import registered
+from .record import Record
+from .request import focus_of
 
 _KINDS = ("skill", "subagent", "toolkit")
-_TEXT = {"type": "string", "minLength": 1}
+_MOST_BUILDS = 3
+_MOST_NAMED = 200
+
+
+class Revision(TypedDict):
+    """One memory file's next version."""
+
+    before: str
+    after: str
+    #: What the record is to hold for it.
+    generated: str
+    removed: list[str]
+
+
+class Build(TypedDict):
+    kind: str
+    name: str
+    why: str
+    brief: str
+
+
+def revise(last: Record, name: str, current: str, new_text: str) -> Revision:
+    edits = last.edits(name, current)
+    merged = edits.applied_to(new_text)
+    after = current if says_the_same(merged, current) else merged
+    return Revision(before=current, after=after, generated=edits.without(new_text), removed=edits.removed)
+
+
+def title(build: Build) -> str:
+    return f"{build['kind']} {one_line(build['name'], 64)}"
 
 
 async def plan(context: Context, earlier: Mapping[str, Any]) -> dict[str, Any]:
-    last, generated = Record.read(context.app), earlier["analyze"]["memory"]
+    last = Record.read(context.app)
+    memory: dict[str, Revision] = {}
     lines: list[str] = []
-    diffs: list[str] = []
-    memory: dict[str, str] = {}
-    for name, text in generated.items():
+    diff: list[str] = []
+    for name, new_text in earlier["analyze"]["memory"].items():
         current = read_memory(context.app, name)
-        if current.strip() and text == last.generated.get(name):
-            continue
-        edits = Edits(last.generated.get(name, ""), current)
-        memory[name] = edits.applied_to(text)
-        kept = ", keeping your edits" if edits.added or edits.removed else ""
-        lines.append(f"- {'Update' if current else 'Write'} .ciri/memory/{name}{kept}")
-        diffs += difflib.unified_diff(current.splitlines(), memory[name].splitlines(), name, name, lineterm="")
+        revision = revise(last, name, current, new_text)
+        if revision["after"] != current:
+            lines.append(_describe(last, name, current))
+            diff += difflib.unified_diff(current.splitlines(), revision["after"].splitlines(), name, name, lineterm="")
+        memory[name] = revision
 
-    builds, trouble = await _choose_builds(context, earlier, {**last.generated, **generated})
-    lines += (f"- Build the {b['kind']} {one_line(b['name'], 64)}: {one_line(b['why'], 300)}" for b in builds)
-    summary = "\n".join([*lines, *trouble]) or "- The memory still holds, and nothing is worth building."
-    return {"summary": summary, "memory": memory, "diff": "\n".join(diffs), "builds": builds}
+    builds, notes = await _choose_builds(context, _facts(context, earlier, memory))
+    lines += [f"- Build the {title(build)}: {one_line(build['why'], 300)}" for build in builds]
+    summary = "\n".join(lines + notes) or "- The memory still holds, and nothing is worth building."
+    return {"summary": summary, "memory": memory, "diff": "\n".join(diff), "builds": builds}
 
 
-async def _choose_builds(
-    context: Context, earlier: Mapping[str, Any], memory: Mapping[str, str]
-) -> tuple[list[dict[str, str]], list[str]]:
-    names = {agent.name for agent in context.subagents}
-    if not (kinds := [kind for kind in _KINDS if f"{kind}_builder" in names]):
+def _describe(last: Record, name: str, current: str) -> str:
+    edits = last.edits(name, current)
+    if not current.strip():
+        return f"- Write .ciri/memory/{name}"
+    if edits.added or edits.removed:
+        return f"- Update .ciri/memory/{name}, keeping your edits"
+    return f"- Update .ciri/memory/{name}"
+
+
+def _facts(context: Context, earlier: Mapping[str, Any], memory: Mapping[str, Revision]) -> str:
+    """All that the planner is told."""
+    facts = [f"An audit found:\n{earlier['audit']['summary']}"]
+    facts += [result for result in earlier.values() if isinstance(result, str)]  # From other plugins' steps.
+    facts.append(f"The user already has: {', '.join(_specialists(context)[:_MOST_NAMED])}")
+    for name in FILES:
+        text = memory[name]["after"] if name in memory else read_memory(context.app, name)
+        facts.append(f'<memory file="{name}">\n{text}</memory>')
+    if focus := focus_of(context):
+        facts.append(f"The user wants most attention on: {focus}")
+    return "\n\n".join(facts)
+
+
+def _specialists(context: Context) -> list[str]:
+    """The project's first, then those that come from elsewhere."""
+    skills, _ = list_skills(context.app)
+    names = registered(context.app)
+    names += [f"subagent {agent.name}" for agent in context.subagents]
+    names += [f"skill {skill.name}" for skill in skills]
+    return list(dict.fromkeys(names))
+
+
+async def _choose_builds(context: Context, facts: str) -> tuple[list[Build], list[str]]:
+    """The builds, and notes for the user."""
+    subagents = {agent.name for agent in context.subagents}
+    kinds = [kind for kind in _KINDS if f"{kind}_builder" in subagents]
+    if not kinds:
         return [], []
-    build = {"kind": {"enum": kinds}, "name": _TEXT, "why": _TEXT, "brief": _TEXT}
-    builds = {"type": "array", "maxItems": 3, "items": {"type": "object", "properties": build, "required": [*build]}}
-    schema = {"type": "object", "properties": {"builds": builds}, "required": ["builds"]}
-
-    focus = focus_of(context).text
-    facts = [
-        f"An audit found:\n{earlier['audit']['summary']}",
-        *(result for result in earlier.values() if isinstance(result, str)),  # From other plugins' steps.
-        f"The project already has: {', '.join(registered(context.app)[:200]) or 'no specialists'}",
-        *(f"<memory file={name!r}>\n{memory[name]}</memory>" for name in FILES if name in memory),
-        *([f"The user wants most attention on: {focus}"] if focus else []),
-    ]
     planner = Subagent("planner", "", prompt("planner"), tools=[], source="built-in")
-    receipt = await context.delegate(planner, "\n\n".join(facts), key="planner", schema=schema)
+    receipt = await context.delegate(planner, facts, key="planner", schema=_schema(kinds))
     if receipt.status == "failed":  # The memory is worth having all the same.
         return [], [f"- No specialists were planned: {receipt.reason}"]
-    return json.loads(answer_of(receipt, "The planner"))["builds"], []
+    return json.loads(answer_of(receipt, "the planner"))["builds"], []
+
+
+def _schema(kinds: Sequence[str]) -> dict[str, Any]:
+    text = {"type": "string", "minLength": 1}
+    fields = {"kind": {"enum": kinds}, "name": text, "why": text, "brief": text}
+    build = {"type": "object", "properties": fields, "required": list(fields)}
+    builds = {"type": "array", "maxItems": _MOST_BUILDS, "items": build}
+    return {"type": "object", "properties": {"builds": builds}, "required": ["builds"]}
