@@ -224,9 +224,12 @@ def _is_part_of_a_program(words: Sequence[Word], placed: bool = False) -> bool:
         is_infinitive = word.low == "to" and following.low not in known.DETERMINERS and following.text.isalpha()
         has_object = index + 2 < len(words) and words[index + 2].low not in known.PLACES
         is_gerund = word.low in ("for", "about", "on") and following.low.endswith("ing") and has_object
-        if word.low in ("that", "which", "who") or is_gerund or (is_infinitive and placed == begun):
+        is_description = word.low in ("that", "which", "who", "described", "documented", "specified")
+        if is_description or is_gerund or (is_infinitive and placed == begun):
             break
         if word.low == "to" and placed == begun and not any(w.among(known.HOMES) for w in words[index : index + 4]):
             return True
-        placed = placed or word.low in known.PLACES - {"from", "on"} or word.low == "of"
+        # "In Python" and "in docs/api.md" say how to build it and what from, not where it goes.
+        is_material = following.among(known.LANGUAGES) or following.low.endswith(".md")
+        placed = placed or (word.low in known.PLACES - {"from", "on"} and not is_material) or word.low == "of"
     return False

@@ -44,10 +44,11 @@ EDITS = _words(
     """add apply bump change commit debug delete deploy edit fix implement install merge migrate parse patch pin port
     push rebase refactor remove rename replace restart revert rewrite run update upgrade wire"""
 )
+LANGUAGES = _words("bash c# c++ golang java javascript kotlin php python ruby rust sql typescript")
 #: Words that only a programmer uses, of the project or of the world.
-PROGRAMMING = _words(
-    """render dataclass dashboard pagination broken debug deprecate fix implement rebase refactor bash c# c++ django
-    docker fastapi flask golang java javascript kotlin npm php python react ruby rust sql tailwind typescript vue"""
+PROGRAMMING = LANGUAGES | _words(
+    """render dataclass dashboard pagination broken debug deprecate fix implement rebase refactor django docker fastapi
+    flask npm react tailwind vue"""
 )
 
 #: How a request for a specialist's kind of work begins, as against a report that something is wrong.
