@@ -26,8 +26,8 @@ def traced(*arguments, **options):
 
 sqlite3.connect = traced
 """
-# The request is committed by the third statement, and the shortest run has a little over this many.
-FIRST_AFTER_THE_REQUEST, STATEMENTS = 4, 120
+# The request is committed by the fourth statement, and the shortest run has a little over this many.
+FIRST_AFTER_THE_REQUEST, STATEMENTS = 5, 120
 
 
 def task(agent, description, **more):

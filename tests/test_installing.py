@@ -47,8 +47,8 @@ def answers_through_a_subagent(ciri, model):
 
 
 def test_a_wheel_installed_by_uv_runs_and_takes_plugins(ciri, model, tmp_path):
-    uv("build", "--out-dir", tmp_path, ROOT)  # By way of the source distribution.
-    installed = environment(tmp_path / "env", *tmp_path.glob("*.whl"))
+    uv("build", "--out-dir", tmp_path / "dist", ROOT)  # By way of the source distribution.
+    installed = environment(tmp_path / "env", *tmp_path.glob("dist/*.whl"))
     ciri.executable = installed / "ciri"
     assert answers_through_a_subagent(ciri, model)
     assert {plugin["status"] for plugin in ciri("plugins", "list", "--json").json} == {"loaded"}
@@ -94,7 +94,8 @@ def test_each_package_builds_alone_and_loads_beside_only_what_it_needs(ciri, tmp
         "ciri_core.Thread(app).grants(app.roster().subagents)\n"
     )
     for name, folder in MEMBERS.items():
-        siblings = tomllib.loads((folder / "pyproject.toml").read_text()).get("dependency-groups", {}).get("dev", [])
+        needs = tomllib.loads((folder / "pyproject.toml").read_text()).get("dependency-groups", {}).get("dev", [])
+        siblings = [need for need in needs if need in MEMBERS]
         wheels = [next(tmp_path.glob(f"{each.replace('-', '_')}-*.whl")) for each in (name, *siblings)]
         installed = environment(tmp_path / name, *wheels)
         statuses = run(installed / "python", "-c", probe, env=ciri.env, cwd=ciri.project).split()

@@ -10,6 +10,9 @@ import pytest
 from ciri_core.testing import require
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+# The first test to run waits for a 3.4 GB download and its conversion.
+PATIENCE = 1500
+pytestmark = pytest.mark.timeout(PATIENCE + 60)
 
 
 def hub_answers():
@@ -32,7 +35,7 @@ def real_model(ciri):
 def test_a_real_model_hands_a_question_to_explore_and_reports_what_it_found(ciri):
     ciri.write("shop/zebra.py", "class Basket:\n    pass\n")
     ciri.write("shop/orders.py", "class Order:\n    pass\n")
-    run = ciri("do", "--json", "Which file defines the class Basket?", timeout=280)
+    run = ciri("do", "--json", "Which file defines the class Basket?", timeout=PATIENCE)
 
     assert run.code == 0, run.result
     assert [(task["agent"], task["status"]) for task in run.result["tasks"]] == [("explore", "completed")]
@@ -45,5 +48,5 @@ def test_a_real_model_keeps_to_a_schema_beside_its_tools(ciri):
     schema = {"$defs": {"city": capital}, "properties": {"capital": {"$ref": "#/$defs/city"}}, "required": ["capital"]}
     ciri.write("schema.json", {"type": "object", "additionalProperties": False, **schema})
     ciri.subagent("atlas", tools=["read_file"], system_prompt="You know geography.")
-    run = ciri("do", "--agent", "atlas", "--schema", "schema.json", "What is the capital of France?", timeout=280)
+    run = ciri("do", "--agent", "atlas", "--schema", "schema.json", "What is the capital of France?", timeout=PATIENCE)
     assert run.json == {"capital": "Paris"}
