@@ -30,6 +30,19 @@ def test_writing_makes_folders_and_keeps_an_old_files_style(ciri, agent):
     assert (ciri.project / "new/a.txt").read_bytes() == b"a\nb\n"
 
 
+def test_a_folders_name_is_not_made_into_a_file(ciri, agent):
+    assert "names a folder" in agent("write_file", mode="workspace", file_path="new/", content="")
+    assert not (ciri.project / "new").exists()
+
+
+def test_a_key_is_not_replaced_by_the_mark_that_hid_it(ciri, agent):
+    file = ciri.write("a.txt", f"KEY={ciri.env['OPENAI_API_KEY']}\nPORT=1\n")
+    rewrite = call("write_file", file_path="a.txt", content="KEY=[secret]\nPORT=2\n")
+    *refused, _ = agent.run(rewrite, edit("[secret]\nPORT=1", "[secret]\nPORT=2"), edit("=1", "=2"), mode="workspace")
+    assert all("hidden from you" in result for result in refused)
+    assert file.read_text() == f"KEY={ciri.env['OPENAI_API_KEY']}\nPORT=2\n"
+
+
 def test_an_edit_that_is_unclear_says_why_and_changes_nothing(ciri, agent):
     file = ciri.write("a.txt", "x = 1\nx = 1\n")
     twice, spaced, absent, empty = agent.run([edit(old, "y") for old in ("x = 1", "x=1", "z", "")], mode="workspace")
