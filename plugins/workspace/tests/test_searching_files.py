@@ -49,6 +49,22 @@ def test_grep_takes_a_file_a_folder_glob_and_any_line_end(agent):
     ) == ["src/a.py:1:login()", "src/deep/b.ts:1:login()", "src/deep/b.ts:1:login()", "No matches."]
 
 
+def test_a_gitignore_above_the_repository_hides_nothing(ciri, agent, git):
+    ciri.write("../.gitignore", "*\n")
+    assert agent("glob", pattern="*.py").split() == ["src/a.py", "src/app.py", "src/z.py", "tests/test_login.py"]
+
+
+def test_brackets_match_as_a_name_and_as_a_set(ciri, agent):
+    ciri.write("app/[id]/page.tsx", "login()\n")
+    assert agent.run(
+        [
+            call("glob", pattern="app/[id]/*.tsx"),
+            call("grep", pattern="login", glob="**/[id]/*"),
+            call("glob", pattern="src/[ab].py"),
+        ]
+    ) == ["app/[id]/page.tsx", "app/[id]/page.tsx:1:login()", "src/a.py"]
+
+
 def test_paths_start_at_the_current_folder(ciri, agent, monkeypatch):
     monkeypatch.chdir(ciri.project / "src")
     assert agent("glob", pattern="../**/*.py").split() == ["a.py", "z.py", "../tests/test_login.py"]

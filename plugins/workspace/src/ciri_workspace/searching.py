@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ciri_core import Action, Context, ToolError, spawn, tool
 
 from .common import counted, existing, fitting, room, shown
+from .paths import is_repository
 
 _MOST_SHOWN = 200
 _MOST_GATHERED = 20_000
@@ -108,8 +109,10 @@ def _matcher(pattern: str, *bases: Path) -> Callable[[str], bool]:
         return lambda _: True
     negated, pattern = pattern.startswith("!"), pattern.removeprefix("!").removeprefix("./")
     pattern = pattern.lstrip("/") if "/" in pattern else f"**/{pattern}"
-    patterns = [f"{wildcards.escape(str(base).rstrip('/'))}/{pattern}" for base in bases]
-    patterns += [pattern.replace("**", "/**", 1)] if pattern.startswith("**/") else []
+    # Brackets may also be part of a name, as in a web framework's `app/[id]/page.tsx`.
+    readings = {pattern, pattern.replace("[", r"\[")}
+    patterns = [f"{wildcards.escape(str(base).rstrip('/'))}/{reading}" for base in bases for reading in readings]
+    patterns += [f"/{reading}" for reading in readings if reading.startswith("**/")]
     compiled = wildcards.compile(patterns, flags=wildcards.GLOBSTAR | wildcards.BRACE | wildcards.DOTGLOB)
     return lambda path: compiled.match(path) != negated
 
@@ -119,7 +122,10 @@ async def _ripgrep(
 ) -> tuple[list[_Hit], str]:
     """What it finds, and a note if it had to be stopped."""
     hidden, pipe, listing = context.off_limits("read"), asyncio.subprocess.PIPE, "--files" in options
-    command = [ripgrep(), "--no-config", "--no-messages", "--no-ignore-messages", "--no-require-git", "--null"]
+    command = [ripgrep(), "--no-config", "--no-messages", "--no-ignore-messages", "--null"]
+    # With this, ripgrep also obeys a .gitignore above the repository, such as the `*` of one kept for dotfiles.
+    if not any(map(is_repository, (start, *start.parents))):
+        command.append("--no-require-git")
     command += ["--hidden", "--glob=!.git", *options, "--", str(start)]
     hits: list[_Hit] = []
     last, name = b"", ""
