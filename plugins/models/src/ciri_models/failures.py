@@ -20,8 +20,9 @@ _NO_CREDIT = (
     r"insufficient.(quota|balance|credits)|credit balance|billing.hard.limit|spend(ing)?.limit|QuotaFailure.*PerDay"
 )
 _TOO_LONG = (
-    r"context.(length|window|size)|(prompt|input) is too long|maximum (prompt|model) length|request.too.large"
-    r"|input token count.*exceeds|reduce the length|exceeded model token limit"
+    r"context.(length|window|size|limit)|(prompt|input) is too long|maximum (prompt|model|input) length"
+    r"|request.too.large|input token count.*exceeds|input tokens exceed the|reduce the length"
+    r"|exceeded model token limit|tokens \+ .max_new_tokens|current length is.*while limit is"
 )
 _BAD_KEY = r"API.key.(not valid|invalid|expired)|(invalid|incorrect).(x-)?api.key|authentication_error"
 _FILTERED = r"content.(filter|policy|management)"
