@@ -30,6 +30,15 @@ def test_writing_makes_folders_and_keeps_an_old_files_style(ciri, agent):
     assert (ciri.project / "new/a.txt").read_bytes() == b"a\nb\n"
 
 
+def test_a_file_that_was_missing_when_read_is_not_overwritten_unseen(ciri, agent):
+    def after_another_made_it(request):
+        ciri.write("a.txt", "theirs")
+        return call("write_file", file_path="a.txt", content="mine")
+
+    assert "Read it again" in agent.run(call("read_file", file_path="a.txt"), after_another_made_it, mode="full")[1]
+    assert (ciri.project / "a.txt").read_text() == "theirs"
+
+
 def test_a_folders_name_is_not_made_into_a_file(ciri, agent):
     assert "names a folder" in agent("write_file", mode="workspace", file_path="new/", content="")
     assert not (ciri.project / "new").exists()

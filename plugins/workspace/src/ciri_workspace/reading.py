@@ -28,8 +28,9 @@ async def read_file(
     """Read a text file (with line numbers), PDF or image. offset is the first line or page, limit how many."""
     if min(offset, limit, column) < 0:
         raise ToolError("offset, limit and column cannot be negative.")
+    # Also if it is missing, so that this agent does not write over one that another makes meanwhile.
+    context.saw(context.path(file_path))
     path, first = existing_file(context, file_path), max(offset, 1)
-    context.saw(path)
     with path.open("rb") as file:
         start = file.read(8192)
         if start.startswith(b"%PDF-"):
