@@ -162,3 +162,8 @@ def test_a_dependency_is_never_an_option_a_path_or_a_url(agent):
         for language in ("python", "javascript")
     ]
     assert all("is not a package's name" in result for result in agent.run(calls, mode="full"))
+
+
+def test_what_python_printed_survives_its_being_killed(agent):
+    command = "python -c 'import os; print(42); os.kill(os.getpid(), 9)'"
+    assert agent("execute", mode="full", command=command).startswith("42\n")

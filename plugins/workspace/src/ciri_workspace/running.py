@@ -71,6 +71,8 @@ class Run:
         """Runs it, and returns a line on how it ended, unless that was well."""
         context = self._context
         env = {**context.app.command_env(), "PWD": str(cwd or context.app.folders.cwd), **variables}
+        # Python holds back what it prints to a pipe, so a server would seem silent and a timeout would lose it.
+        env.setdefault("PYTHONUNBUFFERED", "1")
         if context.mode != "full":
             env = {name: value for name, value in env.items() if name not in _SHELL_SETTINGS + _SEARCH_SETTINGS}
         async with AsyncExitStack() as stack:

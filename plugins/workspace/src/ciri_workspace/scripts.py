@@ -42,7 +42,7 @@ async def prepared(
     try:
         if language == "python":
             program, name = await _python(context, folder, dependencies), "script.py"
-            variables = {"PYTHONPATH": _joined(cwd, "PYTHONPATH"), "PYTHONUNBUFFERED": "1"}
+            variables = {"PYTHONPATH": _joined(cwd, "PYTHONPATH")}
         elif language == "javascript":
             program, name = (
                 await _node(context, folder, dependencies),
