@@ -82,6 +82,15 @@ def test_a_subagent_replaces_its_older_file_of_any_suffix_in_the_core(ciri, buil
     assert not draft.exists()
 
 
+def test_of_two_drafts_of_a_subagent_one_is_withdrawn_by_emptying_it(ciri, builder):
+    ciri.write(".ciri/drafts/subagents/a.yaml", "new")
+    ciri.write(".ciri/drafts/subagents/a.json", "abandoned")
+    assert "a.json, a.yaml. Empty all but one" in builder.install("subagents", "a")
+    ciri.write(".ciri/drafts/subagents/a.json", "")
+    builder.install("subagents", "a")
+    assert tree(ciri.project / ".ciri/subagents") == {"a.yaml": "new"}
+
+
 def test_a_toolkits_secrets_are_never_shown_and_survive_a_new_version(ciri, builder):
     ciri.write(".ciri/drafts/toolkits/a/.env", "TOKEN=hunter2")
     for version in ("one", "two"):

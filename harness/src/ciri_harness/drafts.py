@@ -67,7 +67,8 @@ class Draft:
         verb = "Replace" if self._installed(scope) else "Install"
         lines = [f"{verb} the {self.kind[:-1]} {self.name}: {self.app.folders.show(self.destination(scope))}"]
         for path, new in self._changes(scope).items():
-            if (old := path.read_bytes() if path.is_file() else None) != new:
+            old = path.read_bytes() if path.is_file() else None
+            if old != new:
                 lines.append(_diff(self.app.folders.show(path), old, new))
         return "\n".join(lines)
 
@@ -80,14 +81,19 @@ class Draft:
         for path, data in self.files.items():
             if not _without_links(path).is_file() or path.read_bytes() != data:
                 raise ToolError(f"{self.app.folders.show(path)} changed after the install began. Install it again.")
-        destination, secrets = self.destination(scope), _without_links(self.path / _SECRETS)
-        modes = {destination / path.relative_to(self.path): _mode(path) for path in self.files}
+        destination = self.destination(scope)
         changes = self._changes(scope)
+        modes = {destination / path.relative_to(self.path): _mode(path) for path in self.files}
+        secrets = _without_links(self.path / _SECRETS)
         if secrets.is_file():
-            changes[_without_links(destination / _SECRETS)], modes[destination / _SECRETS] = secrets.read_bytes(), 0o600
+            installed_secrets = _without_links(destination / _SECRETS)
+            changes[installed_secrets] = secrets.read_bytes()
+            modes[installed_secrets] = 0o600
             changes[secrets] = None
+        for path in self.files:
+            changes[path] = None
 
-        for path, content in (changes | dict.fromkeys(self.files)).items():
+        for path, content in changes.items():
             if path.is_dir():
                 _remove_empty_folders(path)
             context.saw(path)
@@ -105,7 +111,8 @@ class Draft:
         """Removals come first, as a new folder may have an old file's name."""
         destination = self.destination(scope)
         new = {_without_links(destination / path.relative_to(self.path)): data for path, data in self.files.items()}
-        return {**{path: None for path in self._installed(scope) if path not in new}, **new}
+        removals = {path: None for path in self._installed(scope) if path not in new}
+        return {**removals, **new}
 
 
 def check_name(name: str) -> None:
@@ -130,25 +137,43 @@ def locate(context: Context, kind: Kind, name: str) -> Draft:
 def _read(app: App, kind: Kind, name: str) -> Draft:
     check_name(name)
     path = _without_links(app.folders.drafts / kind / name)
-    files = _named(path.parent, name) if kind == "subagents" else _files_in(path)
+    if kind == "subagents":
+        path = _subagent_file(app, path.parent, name)
+        files = [path]
+    else:
+        files = _files_in(path)
     if not files:
-        place = app.folders.show(path) + (".yaml" if kind == "subagents" else "/")
-        raise ToolError(f"There is no draft at {place}. Write it there first.")
-    if kind == "subagents" and len(files) > 1:
-        raise ToolError(f"There are several drafts: {', '.join(file.name for file in files)}. Keep one.")
+        raise ToolError(f"There is no draft at {app.folders.show(path)}/. Write it there first.")
     if len(files) > _MOST_FILES or sum(file.stat().st_size for file in files) > _MOST_BYTES:
         raise ToolError(f"A draft may have up to {_MOST_FILES} files and 20 MB. Remove what can be built or fetched.")
-    return Draft(app, kind, name, files[0] if kind == "subagents" else path, {f: f.read_bytes() for f in files})
+    return Draft(app, kind, name, path, {file: file.read_bytes() for file in files})
+
+
+def _subagent_file(app: App, folder: Path, name: str) -> Path:
+    # Its builder cannot delete a file, so an empty one counts as withdrawn.
+    files = [file for file in _named(folder, name) if file.stat().st_size]
+    if not files:
+        raise ToolError(f"There is no draft at {app.folders.show(folder / name)}.yaml. Write it there first.")
+    if len(files) > 1:
+        raise ToolError(f"There are several drafts: {', '.join(file.name for file in files)}. Empty all but one.")
+    return files[0]
 
 
 def _named(folder: Path, name: str) -> list[Path]:
-    named = (path for path in sorted(folder.glob("*")) if path.stem.lower() == name and path.suffix.lower() in SUFFIXES)
-    return [path for path in map(_without_links, named) if path.is_file()]
+    """A subagent's files, of any suffix."""
+    files = []
+    for path in sorted(folder.glob("*")):
+        if path.stem.lower() == name and path.suffix.lower() in SUFFIXES and _without_links(path).is_file():
+            files.append(path)
+    return files
 
 
 def _files_in(folder: Path) -> list[Path]:
     files = source_files(folder)
-    for parent in {folder, *(file.parent for file in files)} if files else ():
+    if not files:
+        return []
+    # A link would otherwise be left out in silence.
+    for parent in {folder, *(file.parent for file in files)}:
         for entry in parent.iterdir():
             _without_links(entry)
     return [file for file in files if file != folder / _SECRETS]
@@ -175,6 +200,8 @@ def _diff(name: str, old: bytes | None, new: bytes | None) -> str:
         return f"--- {name}\n(removed)"
     if b"\0" in new or b"\0" in (old or b""):
         return f"+++ {name}\n({len(new):,} bytes, not text)"
-    before, after = (data.decode(errors="replace").splitlines() for data in (old or b"", new))
-    diff = "\n".join(difflib.unified_diff(before, after, "/dev/null" if old is None else name, name, lineterm=""))
+    before = (old or b"").decode(errors="replace").splitlines()
+    after = new.decode(errors="replace").splitlines()
+    old_name = "/dev/null" if old is None else name
+    diff = "\n".join(difflib.unified_diff(before, after, old_name, name, lineterm=""))
     return excerpt(diff or f"+++ {name}", _LONGEST_DIFF)
