@@ -61,8 +61,16 @@ def test_a_broken_skill_is_refused_mended_installed_used_and_undone(ciri, model)
             },
             "were all skipped",
         ),
+        (
+            {"SKILL.md": PLAYBOOK, "scripts/vat.py": "import click", "tests/test_vat.py": "import vat"},
+            "only the packages that a script declares",
+        ),
+        (
+            {"SKILL.md": PLAYBOOK, "scripts/vat.py": "# /// script\n# [\n# ///\n", "tests/test_vat.py": "import vat"},
+            "could not be started",
+        ),
     ],
-    ids=["prose", "misnamed", "wordy", "dead link", "skipped"],
+    ids=["prose", "misnamed", "wordy", "dead link", "skipped", "undeclared package", "broken declaration"],
 )
 def test_a_draft_that_proves_nothing_is_not_installed(ciri, model, files, cause):
     for name, content in files.items():

@@ -16,49 +16,73 @@ from ciri_harness.drafts import Draft, Scope, locate
 from .checks import faults, python_helpers, python_tests
 
 _LONGEST_TESTS = 300
+_SCRIPT_BLOCK = re.compile(rb"^# /// script", re.MULTILINE)
 
 
 def actions(context: Context, name: str, scope: Scope) -> list[Action]:
     draft = locate(context, "skills", name)
     if found := list(faults(draft, scope)):
         raise ToolError("\n- ".join(["Not installed. Mend the draft, then install it again:", *found]))
-    testing = Action("execute", f"pytest {name}", preview="Its tests will be run first, outside any sandbox.")
-    return [*draft.actions(scope), *([testing] if python_tests(draft) else [])]
+    needed = draft.actions(scope)
+    if python_tests(draft):
+        needed.append(Action("execute", f"pytest {name}", preview="Its tests will be run first, outside any sandbox."))
+    return needed
 
 
 async def install(context: Context, name: str, scope: Scope) -> str:
     draft = locate(context, "skills", name)
-    proof = f"Tests passed: {await _run_tests(draft)}." if python_tests(draft) else "It has no Python to test."
+    proof = "It has no Python to test."
+    if python_tests(draft):
+        passed = await _run_tests(draft)
+        proof = f"Tests passed: {passed}."
     place = context.app.folders.show(draft.install(context, scope))
     return f"Installed the skill {name} in {place}. {proof} It can be used from the next request on."
 
 
 async def _run_tests(draft: Draft) -> int:
-    """In a throwaway environment with just what the skill declares, so that it works on other machines too."""
-    command = [find_uv_bin(), "run", "--quiet", "--isolated", "--no-project", "--python", sys.executable]
-    for file in [*python_helpers(draft), draft.path / "requirements.txt"]:
-        if file in draft.files and (file.suffix == ".txt" or re.search(rb"(?m)^# /// script", draft.files[file])):
-            command += ["--with-requirements", str(file)]
-    # The project's own pytest configuration and conftest.py are not the skill's.
-    pytest = ["python", "-m", "pytest", "tests", "-q", "--tb=short", "-c", os.devnull, "--rootdir=.", "--confcutdir=."]
+    """How many passed. Raises `ToolError` unless some did and none failed."""
     env = draft.app.command_env() | {"PYTHONPATH": str(draft.path / "scripts"), "PYTHONDONTWRITEBYTECODE": "1"}
-    # uv looks for its configuration from the folder that it starts in, which must not be a project's.
-    enter = ["sh", "-c", 'cd "$0" && exec "$@"', str(draft.path)]
-
     with tempfile.TemporaryDirectory() as scratch:
         log, report = Path(scratch, "log"), Path(scratch, "report.xml")
-        command += ["--with", "pytest", *enter, *pytest, "-p", "no:cacheprovider", f"--junit-xml={report}"]
+        command = _test_command(draft, report)
         with log.open("wb") as output:
             async with spawn(*command, cwd=scratch, env=env, stdout=output, stderr=output) as process:
                 try:
-                    failure = "failed" if await asyncio.wait_for(process.wait(), _LONGEST_TESTS) else ""
+                    exit_code = await asyncio.wait_for(process.wait(), _LONGEST_TESTS)
                 except TimeoutError:
-                    failure = f"did not finish in {_LONGEST_TESTS} s"
-        cases = ElementTree.parse(report).iter("testcase") if report.exists() and not failure else ()
-        if passed := sum(case.find("skipped") is None for case in cases):
-            return passed
-        raise ToolError(
-            f"Not installed: its tests {failure or 'were all skipped'}. Mend the draft, then install it again. "
-            f"(Packages that a script needs go in its `# /// script` block.)\n\n"
-            f"{excerpt(log.read_text(errors='replace'), 8000)}"
-        )
+                    raise _refusal(f"did not finish in {_LONGEST_TESTS} s", log) from None
+        if not report.exists():
+            raise _refusal("could not be started", log)
+        if exit_code:
+            raise _refusal("failed", log)
+        passed = [case for case in ElementTree.parse(report).iter("testcase") if case.find("skipped") is None]
+        if not passed:
+            raise _refusal("were all skipped", log)
+        return len(passed)
+
+
+def _test_command(draft: Draft, report: Path) -> list[str]:
+    """pytest in a throwaway environment with just what the skill declares, so that it works on other machines too."""
+    uv = [find_uv_bin(), "run", "--quiet", "--isolated", "--no-project", "--python", sys.executable, "--with", "pytest"]
+    for file in _files_with_requirements(draft):
+        uv += ["--with-requirements", str(file)]
+    # uv looks for its configuration from the folder that it starts in, which must not be a project's.
+    enter_draft = ["sh", "-c", 'cd "$0" && exec "$@"', str(draft.path)]
+    pytest = ["python", "-m", "pytest", "tests", "-q", "--tb=short", "-p", "no:cacheprovider", f"--junit-xml={report}"]
+    without_projects_config = ["-c", os.devnull, "--rootdir=.", "--confcutdir=."]
+    return uv + enter_draft + pytest + without_projects_config
+
+
+def _files_with_requirements(draft: Draft) -> list[Path]:
+    files = [helper for helper in python_helpers(draft) if _SCRIPT_BLOCK.search(draft.files[helper])]
+    if draft.path / "requirements.txt" in draft.files:
+        files.append(draft.path / "requirements.txt")
+    return files
+
+
+def _refusal(outcome: str, log: Path) -> ToolError:
+    output = log.read_text(encoding="utf-8", errors="replace")
+    message = f"Not installed: its tests {outcome}. Mend the draft, then install it again."
+    if "ModuleNotFoundError" in output:
+        message += " Tests get only the packages that a script declares in its `# /// script` block."
+    return ToolError(f"{message}\n\n{excerpt(output, 8000)}")
