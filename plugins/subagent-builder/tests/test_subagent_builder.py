@@ -18,8 +18,8 @@ ROLES = {
     ),
     "Define a dedicated subagent for our customer support escalation workflow": (
         "support-escalation",
-        "Decides which customer support tickets to escalate, and to whom.",
-        "Should ticket 88 be escalated?",
+        "Decides which customer support tickets to escalate, and to whom.\nTriggers: escalate ticket",
+        "Escalate ticket 88 to the right team",
     ),
 }
 
@@ -47,8 +47,9 @@ def test_requests_reach_the_builder_and_end_in_subagents_that_the_next_request_c
         assert f".ciri/subagents/{name}.json" in result["changed"]
 
         model.script(f"{name} at work", system=f"You are {name}.")
-        assert ciri("do", f"@subagents:{name} go on").stdout == f"{name} at work\n"
-        assert ciri("route", "--json", example).json["candidates"][0]["name"] == name
+        model.script(lambda request: request.last, when="handed this request")
+        used = ciri("do", "--json", example).result
+        assert used["tasks"][0]["agent"] == name and f"{name} at work" in used["text"]
 
     ciri("undo")
     assert [file.stem for file in sorted(ciri.project.glob(".ciri/subagents/*"))] == [
@@ -68,11 +69,12 @@ INVOICES = "Checks supplier invoices against purchase orders."
         (draft("new", "Check each supplier invoice against its purchase order."), "duplicates the subagent invoices"),
         (draft("new", examples=["Create a skill for sorting mail"]), "goes to the subagent skill_builder"),
         (draft("new", "Pays bills.\nTriggers: is this bill"), "It would take 'Is this bill right?' from"),
+        (draft("new", "Pays bills.\nTriggers: Look up"), "'look up' is the subagent web_researcher's"),
         (draft("new", model="haiku"), "must be provider/model"),
         (draft("new", model="anthropic/claude-haiku-4-5"), "ANTHROPIC_API_KEY"),
         (draft("new", skills=["nonesuch"]), "not installed: nonesuch"),
     ],
-    ids=["no prompt", "misnamed", "twin", "unreached", "thief", "alias", "no key", "no skill"],
+    ids=["no prompt", "misnamed", "twin", "unreached", "thief", "trigger", "alias", "no key", "no skill"],
 )
 def test_an_unsound_draft_is_refused_before_anyone_is_asked(ciri, model, content, cause):
     ciri.subagent("invoices", description=INVOICES, examples=["Is this bill right?"])
@@ -92,11 +94,22 @@ def test_a_subagent_is_improved_under_its_own_name_but_a_built_in_is_not(ciri, m
     assert [file.name for file in ciri.project.glob(".ciri/subagents/*")] == ["invoices.yaml"]
 
 
+def test_sharing_a_word_with_a_trigger_is_no_theft_and_an_unknown_model_is_pointed_out(ciri, model):
+    examples = ["Look up the status of order 7", "Show the latest order for this customer"]
+    content = draft("orders", "Finds customers' orders.", examples=examples, model="openai/nonesuch")
+    ciri.write(".ciri/drafts/subagents/orders.json", content)
+    model.script(call("install_subagent", name="orders"), lambda request: request.last)
+    answer = ciri("do", "--yes", "--agent", "subagent_builder", "install it").stdout
+    assert answer.startswith("Installed") and "openai/nonesuch, has no known price" in answer
+
+
 def test_the_builder_is_shown_real_cheaper_models_from_providers_with_a_key(ciri, model):
     model.script("ok")
     ciri("do", "--model", "openai/gpt-4o", "--agent", "subagent_builder", "go", env={"GEMINI_API_KEY": "a-gemini-key"})
     system = model.requests[0].system
     assert "The present model is openai/gpt-4o: 2.5, 10" in system
-    offered = re.findall(r"^(\w+)/\S+: ([\d.]+), ([\d.]+)$", system, re.MULTILINE)
-    assert {provider for provider, _, _ in offered} == {"openai", "gemini"}
-    assert all(10 * float(read) + float(written) < 35 for _, read, written in offered)
+    offered = re.findall(r"^(\w+)/(\S+): ([\d.]+), ([\d.]+)$", system, re.MULTILINE)
+    assert {provider for provider, *_ in offered} == {"openai", "gemini"}
+    for _, name, read, written in offered:
+        assert float(read) <= 2.5 and float(written) <= 10
+        assert not re.search("codex|audio|embedding|preview", name)

@@ -10,21 +10,17 @@ Scope = Literal["project", "core"]
 
 
 async def _actions(context: Context, name: str, scope: Scope) -> list[Action]:
-    from ciri_harness.drafts import locate
+    from .installing import actions
 
-    from .checks import check
-
-    await check(context, draft := locate(context, "subagents", name), scope)
-    return draft.actions(scope)
+    return await actions(context, name, scope)
 
 
 @tool(effects=["write"], actions=_actions)
 async def install_subagent(context: Context, name: str, scope: Scope = "project") -> str:
     """Check and install the subagent in .ciri/drafts/subagents/NAME.yaml or .json, or say what to mend."""
-    from ciri_harness.drafts import locate
+    from .installing import install
 
-    place = context.app.folders.show(locate(context, "subagents", name).install(context, scope))
-    return f"Installed {place}. From the next request on it takes its jobs, and answers to @subagents:{name}."
+    return install(context, name, scope)
 
 
 @hookimpl

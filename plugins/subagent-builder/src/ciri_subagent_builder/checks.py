@@ -1,82 +1,123 @@
 """Whether a drafted subagent loads, can work, is new, and gets its own requests and no other's."""
 
 import re
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from ciri_core import CiriError, Context, Subagent, ToolError, one_line
+from ciri_core import CiriError, Context, Subagent, one_line
 from ciri_harness import check_subagent, list_skills
 from ciri_harness.drafts import Draft, Scope
 
-# The share of their words that two descriptions of one role have in common, at least.
+from .materials import all_tools
+
+# Two descriptions of one role have more than this share of their words in common.
 _SAME_ROLE = 0.6
-_FILLER = "the and for our use when this that with from are its any all agent subagent specialist user needs"
-_MOST_FAULTS = 12
+_FILLER = re.compile(
+    "the|and|for|our|use|when|this|that|with|from|are|its|any|all|agent|subagent|specialist|user|needs"
+)
 
 
-async def check(context: Context, draft: Draft, scope: Scope) -> None:
-    """Raises `ToolError` with what to mend."""
+async def faults(context: Context, draft: Draft, scope: Scope) -> list[str]:
     agent, problems = check_subagent(context.app, draft.path)
-    faults = [f"{draft.path.name}, line {problem.line}: {problem.cause}" for problem in problems]
+    found = [f"{draft.path.name}, line {problem.line}: {problem.cause}" for problem in problems]
     if agent:
-        installed = context.app.roster()
-        replaced = draft.destination(scope).with_suffix("")
-        others = [other for other in installed.subagents if not other.path or other.path.with_suffix("") != replaced]
-        faults += _unworkable(context, agent)
-        if agent.name != draft.name:
-            faults.append(f"`name` is {agent.name!r}, but the file is named {draft.name!r}. They must be the same.")
-        elif (namesake := installed.find(agent.name)) in others and namesake:
-            faults.append(f"The {namesake.source} subagent {namesake.name} already has this name. Choose another.")
-        elif twin := next((other for other in others if _same_role(agent, other)), None):
-            faults.append(
-                f"It duplicates the subagent {twin.name} ({one_line(twin.description, 200)}). Tell the user to use "
-                "that one, or improve it under its own name. Do not reword this one to get it through."
-            )
-        else:
-            faults += [fault async for fault in _misrouted(context, agent, others)]
-    if faults:
-        raise ToolError("\n- ".join(["Not installed:", *faults[:_MOST_FAULTS]]))
+        found += _unknown_names(context, agent)
+        found += _model_faults(context, agent)
+        found += await _clashes(context, agent, draft, scope)
+    return found
 
 
-def _unworkable(context: Context, agent: Subagent) -> Iterator[str]:
-    grant, everything = context.thread.grants([agent, Subagent("all", "", "", tools=["all"])])
+def _unknown_names(context: Context, agent: Subagent) -> Iterator[str]:
+    (grant,) = context.thread.grants([agent])
     if grant.unknown:
-        yield f"These are not tools: {', '.join(grant.unknown)}. The tools are: {', '.join(everything.tools)}."
-    skills = {skill.name.casefold() for skill in list_skills(context.app)[0]}
-    if missing := [name for name in agent.skills if name.casefold() not in skills]:
+        yield f"These are not tools: {', '.join(grant.unknown)}. The tools are: {', '.join(all_tools(context))}."
+    skills, _ = list_skills(context.app)
+    installed = {skill.name.casefold() for skill in skills}
+    if missing := [name for name in agent.skills if name.casefold() not in installed]:
         yield f"These skills are not installed: {', '.join(missing)}."
 
-    name = None if agent.model == "inherit" else agent.model
-    if name and name != "local" and name not in context.app.settings.models and not re.search("[/:]", name):
-        yield f"`model` must be provider/model, or be left out; {name!r} is not among the user's short names."
+
+def own_model(agent: Subagent) -> str | None:
+    return None if agent.model == "inherit" else agent.model
+
+
+def _model_faults(context: Context, agent: Subagent) -> Iterator[str]:
+    name = own_model(agent)
+    if not name and not agent.max_cost_usd:
+        return
+    if name and not re.search("[/:]", name) and name not in ("local", *context.app.settings.models):
+        yield f"`model` must be provider/model, as in the price list, or be left out. {name!r} has no provider."
         return
     try:
-        if (name or agent.max_cost_usd) and not context.thread.model(name).price and agent.max_cost_usd:
-            yield "`max_cost_usd` cannot be kept, as its model has no known price. Use `token_budget`."
+        model = context.thread.model(name)
     except CiriError as error:
         yield f"Its model cannot be used: {error}"
+        return
+    if agent.max_cost_usd and not model.price:
+        yield "`max_cost_usd` cannot be kept, as its model has no known price. Use `token_budget`."
+
+
+async def _clashes(context: Context, agent: Subagent, draft: Draft, scope: Scope) -> list[str]:
+    """With the installed subagents, other than the older version that it would replace."""
+    if agent.name != draft.name:
+        return [f"`name` is {agent.name!r}, but the file is named {draft.name!r}. They must be the same."]
+    roster = context.app.roster()
+    replaced = draft.destination(scope).with_suffix("")
+    others = [other for other in roster.subagents if not other.path or other.path.with_suffix("") != replaced]
+
+    namesake = roster.find(agent.name)
+    if namesake and namesake in others:
+        return [f"The {namesake.source} subagent {namesake.name} already has this name. Choose another."]
+    for other in others:
+        if _same_role(agent, other):
+            return [
+                f"It duplicates the subagent {other.name} ({one_line(other.description, 200)}). Tell the user to use "
+                "that one, or improve it under its own name. Do not reword this one to get it through."
+            ]
+    return await _unreached(context, agent, others) + await _stolen(context, agent, others)
 
 
 def _same_role(one: Subagent, other: Subagent) -> bool:
-    def stems(text: str) -> set[str]:
-        return {word[:5] for word in re.findall(r"[^\W_]{3,}", text.casefold()) if word not in _FILLER.split()}
-
-    ours, theirs = stems(one.description), stems(other.description)
-    return bool(ours) and 2 * len(ours & theirs) / (len(ours) + len(theirs)) > _SAME_ROLE
+    ours, theirs = _stems(one.description), _stems(other.description)
+    average_size = (len(ours) + len(theirs)) / 2
+    return len(ours & theirs) > _SAME_ROLE * average_size
 
 
-async def _misrouted(context: Context, agent: Subagent, others: Sequence[Subagent]) -> AsyncIterator[str]:
-    async def taker(request: str, among: Sequence[Subagent]) -> str | None:
-        route = await context.thread.route(request, among, follow_up=False)
-        return route.handoff or next((name for name, score in route.candidates if score > 0), None)
+def _stems(text: str) -> set[str]:
+    words = re.findall(r"[^\W_]{3,}", text.casefold())
+    return {word[:5] for word in words if not _FILLER.fullmatch(word)}
 
-    everyone = [*others, agent]
+
+async def _unreached(context: Context, agent: Subagent, others: Sequence[Subagent]) -> list[str]:
+    found = []
     for example in agent.examples:
-        if (name := await taker(example, everyone)) not in (agent.name, None):
-            yield (
-                f"Its example {example!r} goes to the subagent {name}. If that is the same role, use {name}; "
-                "if not, make the description and examples say what sets this one apart."
+        taker = await _taker(context, example, [*others, agent])
+        if taker and taker != agent.name:
+            found.append(
+                f"Its example {example!r} goes to the subagent {taker}. If that is the same role, use {taker}; "
+                "if not, reword the example to name what only this one deals with."
             )
+    return found
+
+
+async def _stolen(context: Context, agent: Subagent, others: Sequence[Subagent]) -> list[str]:
+    triggers = {phrase.casefold() for phrase in agent.triggers}
+    found = []
     for other in others:
-        for example in (*other.examples, *(phrase for phrase in other.triggers if "[" not in phrase)):
-            if await taker(example, everyone) == agent.name and await taker(example, others) == other.name:
-                yield f"It would take {example!r} from the subagent {other.name}. Narrow its description and examples."
+        for phrase in other.triggers:
+            if phrase.casefold() in triggers:
+                found.append(f"The trigger {phrase!r} is the subagent {other.name}'s. Choose one of its own.")
+        for example in other.examples:
+            is_taken = await _taker(context, example, [*others, agent]) == agent.name
+            if is_taken and await _taker(context, example, others) == other.name:
+                found.append(
+                    f"It would take {example!r} from the subagent {other.name}. "
+                    "Take that request's words out of its description, triggers and examples."
+                )
+    return found
+
+
+async def _taker(context: Context, request: str, among: Sequence[Subagent]) -> str | None:
+    """The subagent that is handed the request, or else the one that ranks first for it."""
+    route = await context.thread.route(request, among, follow_up=False)
+    matching = (name for name, score in route.candidates if score > 0)
+    return route.handoff or next(matching, None)

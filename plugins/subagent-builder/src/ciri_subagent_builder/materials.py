@@ -1,56 +1,82 @@
-"""What the builder has to choose from: this installation's tools, subagents and models."""
+"""What the builder has to choose from: this installation's tools, skills, subagents and models."""
 
+import math
 import re
+from collections.abc import Sequence
 
-from ciri_core import Context, Price, Subagent, one_line
+from ciri_core import Context, Price, Provider, Subagent, one_line
 from ciri_harness import list_skills
 
-_MOST_DESCRIBED = 30
-_MOST_NAMED = 100
+_MOST_SUBAGENTS = 30
+_MOST_SKILLS = 100
 _MODELS_A_PROVIDER = 12
-# Snapshots and models for other media crowd out the ones worth choosing.
-_SPECIAL = re.compile(r"\d{4}-?\d\d-?\d\d|-\d{4}$|preview|exp\b|audio|realtime|search|image|tts|ft:")
+# These would crowd out the models worth choosing.
+_SNAPSHOT = re.compile(r"\d{4}-?\d\d-?\d\d|-\d{4}\b|preview|beta|exp(erimental)?\b")
+_SPECIAL_PURPOSE = re.compile(r"audio|realtime|voxtral|tts|image|search|code|guard|healthcare|cli\b|multi-agent|ft:")
 
 
 def materials(context: Context) -> str:
-    (everything,) = context.thread.grants([Subagent("all", "", "", tools=["all"])])
-    skills = [skill.name for skill in list_skills(context.app)[0]]
-    others = [agent for agent in context.subagents if agent.source != "built-in"]
-    described = [f"- {agent.name}: {one_line(agent.description, 150)}" for agent in others[:_MOST_DESCRIBED]]
-    more = [f"- and {len(others) - _MOST_DESCRIBED} more"] if len(others) > _MOST_DESCRIBED else []
+    skills, _ = list_skills(context.app)
+    skill_names = [skill.name for skill in skills[:_MOST_SKILLS]]
     return "\n\n".join(
         [
-            f"Tools that a subagent can be given: {', '.join(everything.tools)}",
-            f"Skills: {', '.join(skills[:_MOST_NAMED]) or 'none'}",
-            "\n".join(["The user's subagents:", *described, *more]) if others else "The user has no subagents yet.",
-            _models(context),
+            f"Tools that a subagent can be given: {', '.join(all_tools(context))}",
+            f"Skills: {', '.join(skill_names) or 'none'}",
+            _subagents(context),
+            _price_list(context),
         ]
     )
 
 
-def _models(context: Context) -> str:
-    """Among the providers for which the user has a key, those cheaper than the present model, dearest first."""
+def all_tools(context: Context) -> Sequence[str]:
+    (grant,) = context.thread.grants([Subagent("all", "", "", tools=["all"])])
+    return grant.tools
+
+
+def _subagents(context: Context) -> str:
+    agents = [agent for agent in context.subagents if agent.source != "built-in"]
+    if not agents:
+        return "The user has no subagents yet."
+    lines = ["The user's subagents:"]
+    for agent in agents[:_MOST_SUBAGENTS]:
+        place = context.app.folders.show(agent.path) if agent.path else agent.source
+        lines.append(f"- {agent.name} ({place}): {one_line(agent.description, 150)}")
+    if len(agents) > _MOST_SUBAGENTS:
+        lines.append(f"- and {len(agents) - _MOST_SUBAGENTS} more")
+    return "\n".join(lines)
+
+
+def _price_list(context: Context) -> str:
     app, present = context.app, context.model
     if not present.price:
         return f"The present model, {present.name}, has no known price, so leave `model` out."
-    lines: list[str] = []
+    offers = []
     for provider in app.providers.values():
         if any(app.env.get(variable) for variable in provider.key_variables):
-            cheaper = [
-                (name, price)
-                for name, price in provider.prices().items()
-                if 0 < _typical(price) < _typical(present.price) and not _SPECIAL.search(name)
-            ]
-            cheaper.sort(key=lambda model: -_typical(model[1]))
-            # A long list is sampled across its whole range of prices.
-            lines += (_priced(*model) for model in cheaper[:: -(-len(cheaper) // _MODELS_A_PROVIDER) or 1])
-    heading = f"US dollars for a million tokens in and out. The present model is {_priced(present.name, present.price)}"
-    return "\n".join([heading, "Cheaper ones that the user has a key for:" if lines else "None is cheaper.", *lines])
+            offers += _cheaper_models(provider, present.price)
+
+    heading = "Price list, in US dollars for a million tokens in and out."
+    lines = [f"{heading} The present model is {_priced(present.name, present.price)}"]
+    lines.append("Cheaper ones that the user has a key for:" if offers else "None is cheaper.")
+    return "\n".join(lines + offers)
 
 
-def _typical(price: Price) -> float:
-    """An agent reads far more than it writes."""
-    return 10 * price.input + price.output
+def _cheaper_models(provider: Provider, present: Price) -> list[str]:
+    """Dearest first. A long list is sampled across its whole range of prices."""
+    prices = provider.prices()
+    names = [name for name, price in prices.items() if _is_cheaper(price, present) and _is_general(name)]
+    names.sort(key=lambda name: (prices[name].input, prices[name].output), reverse=True)
+    step = max(1, math.ceil(len(names) / _MODELS_A_PROVIDER))
+    return [_priced(name, prices[name]) for name in names[::step]]
+
+
+def _is_cheaper(price: Price, present: Price) -> bool:
+    """For any job, whatever it reads and writes. A model priced at nothing is a trial."""
+    return price != present and 0 < price.input <= present.input and price.output <= present.output
+
+
+def _is_general(name: str) -> bool:
+    return not _SNAPSHOT.search(name) and not _SPECIAL_PURPOSE.search(name)
 
 
 def _priced(name: str, price: Price) -> str:
