@@ -95,7 +95,7 @@ def test_hand_edits_survive_every_later_sync(ciri, model):
         )
         assert (ciri.project / ".ciri/memory/conventions.md").read_text().count("British English") == 1
     brief = next(request.first for request in reversed(model.requests) if request.first.startswith("Write domain"))
-    assert "as they are:\n- They are weekly." in brief and "in any words:\n- They are monthly." in brief
+    assert "as they are:\n- They are weekly." in brief and "bring them back:\n- They are monthly." in brief
 
 
 def test_an_explorers_chat_is_never_saved_as_memory(ciri, model):

@@ -77,7 +77,7 @@ def _brief(context: Context, name: str, audit: str, edits: Edits) -> str:
     if edits.added:
         parts.append("\n".join(["The user wrote these lines. Leave them exactly as they are:", *edits.added]))
     if edits.removed:
-        parts.append("\n".join(["The user deleted these lines. Do not bring them back in any words:", *edits.removed]))
+        parts.append("\n".join(["The user deleted or reworded these lines. Do not bring them back:", *edits.removed]))
     return "\n\n".join(parts)
 
 
