@@ -40,7 +40,7 @@ def test_an_image_or_a_scanned_pdf_arrives_as_a_picture(ciri, model, run, name):
 @pytest.mark.parametrize("mention", ["@files:none.txt", "@folders:none", "@folders:a.txt", "@skills:none"])
 def test_a_mention_of_nothing_stops_the_request(ciri, model, run, mention):
     ciri.write("a.txt", "")
-    with pytest.raises(UsageError, match=mention):
+    with pytest.raises(UsageError, match=f"{mention}: (there is no such|it is a file)"):
         run(f"See {mention}")
     assert model.requests == []
 
@@ -51,7 +51,7 @@ def test_a_large_folder_is_summarised(ciri, model, run):
     ciri.write("data/README", "")
     model.script("Done.")
     run("See @folders:data")
-    assert "401 files" in model.requests[0].first
+    assert "(401):" in model.requests[0].first
     assert "README\nrows/ (400 files)" in model.requests[0].first
 
 

@@ -30,8 +30,13 @@ def list_agents(app: App, as_json: bool) -> None:
     _print_list(app, _agent_report(app), as_json)
 
 
+def _complete_name(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    names = (agent.name for agent in context.obj.roster().subagents)
+    return [name for name in names if name.startswith(typed) and name.isprintable()]
+
+
 @agents.command()
-@click.argument("name")
+@click.argument("name", shell_complete=_complete_name)
 @_json_option
 @click.pass_obj
 def show(app: App, name: str, as_json: bool) -> None:

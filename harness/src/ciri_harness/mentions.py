@@ -30,6 +30,8 @@ def _path(thread: Thread, value: str) -> Path:
 async def _attach_file(thread: Thread, value: str) -> Attachment:
     if (path := _path(thread, value)).is_dir():
         return await _attach_folder(thread, value)
+    if not path.exists():
+        raise UsageError("there is no such file")
     content = await thread.read(path)
     return Attachment(value, content.text, content.images)
 
@@ -38,7 +40,7 @@ async def _attach_folder(thread: Thread, value: str) -> Attachment:
     if not (folder := _path(thread, value)).is_dir():
         raise UsageError("it is a file; attach it with @files:" if folder.exists() else "there is no such folder")
     files, whole = await list_files(thread.app, folder)
-    heading = f"A folder of {'' if whole else 'over '}{len(files):,} files, without those that git ignores."
+    heading = f"The folder's files, without those that git ignores ({'' if whole else 'over '}{len(files):,}):"
     return Attachment(value, "\n".join([heading, *_overview(files)]))
 
 

@@ -65,7 +65,8 @@ class AgentReport:
     def check(self) -> str:
         """Every problem and remark, by file, and a count."""
         agents = [agent for agent in (*self._roster.subagents, *self._roster.hidden) if agent.path]
-        problems = [*self.problems, *self._missing(agents)]
+        if not (problems := [*self.problems, *self._missing(agents)]) and not agents:
+            return "There are no subagent files. Add one as .ciri/subagents/NAME.yaml."
         problems.sort(key=lambda problem: (not problem.fatal, problem.path, problem.line))
         failed = sum(problem.fatal for problem in problems)
         summary = f"{len(agents)} loaded, {failed} did not."
