@@ -78,6 +78,7 @@ def test_silent_input_is_given_up_on_unless_a_dash_says_to_wait(ciri, model):
         (["hi", "--yes", "--mode", "ask"], None, "--yes"),
         (["hi", "--schema", "missing.json"], None, "missing.json"),
         (["hi", "--schema", "wrong.json"], None, "not a JSON Schema"),
+        (["hi", "--schema", "empty.json"], None, "empty.json: is empty"),
         (["hi", "--continue"], None, "no threads"),
         (["hi", "--max-cost", "nan"], None, "--max-cost"),
     ],
@@ -85,6 +86,7 @@ def test_silent_input_is_given_up_on_unless_a_dash_says_to_wait(ciri, model):
 )
 def test_wrong_usage_exits_2_with_a_result_and_calls_no_model(ciri, model, arguments, piped, cause):
     ciri.write("wrong.json", {"type": "nothing"})
+    ciri.write("empty.json", "")
     run = ciri("do", "--json", *arguments, input=piped)
     assert (run.code, run.result["status"], model.requests) == (2, "failed", [])
     assert cause in run.stderr

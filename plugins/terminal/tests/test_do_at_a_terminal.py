@@ -15,7 +15,7 @@ def test_interrupt_on_asks_under_yes_three_levels_down(ciri, three_levels):
     three_levels(WRITE, "Written.", interrupt_on={"write_file": True})
     terminal = ciri.terminal("do", "--yes", "go")
     terminal.expect("Answer >")
-    for expected in ("coordinator > coordinator > scribe asks to use write_file", "+new line", "│ │ ╭ Subagent: inner"):
+    for expected in ("outer > middle > inner (scribe) asks to use write_file", "+new line", "│ │ ╭ Subagent: inner"):
         terminal.expect(expected)
     assert not (ciri.project / "notes.txt").exists()
     terminal.send("y\r")

@@ -47,7 +47,9 @@ def test_blocks_do_not_depend_on_how_the_text_arrives_and_keep_fences_whole():
     assert [block.text.split()[0] for block in blocks_of(text, 1)] == ["#", "````md", "1.", "end"]
 
 
-@pytest.mark.parametrize("text", ["<div>x</div>", "a <!-- b --> c", "[a]: https://b.example", "&#x202e;", "[/] [red]x"])
+@pytest.mark.parametrize(
+    "text", ["<div>x</div>", "a <!-- b --> c", "[a]: https://b.example", "&#x202e;", "[/] [red]x", "in __init__.py"]
+)
 def test_markup_shows_as_written(text):
     assert plain(render(text, 80)) == text
 

@@ -18,7 +18,7 @@ def test_threads_are_listed_drawn_opened_and_deleted(ciri, model):
     assert ciri("threads", "show", thread, "t9").code == 2
 
     assert ciri("threads", "delete", thread).code == 0
-    assert ciri("threads", "list", "--json").json == []
+    assert ciri("threads", "--json").json == []
     assert b"saw nothing" not in b"".join(file.read_bytes() for file in ciri.core.glob("journal.db*"))
 
 
@@ -28,7 +28,7 @@ def test_undo_goes_back_a_request_at_a_time_across_threads(ciri, model):
         model.script(call("write_file", file_path="a.txt", content=text), "done", when=f"write {text}")
         ciri("do", "--yes", f"write {text}")
 
-    assert "Restored:\n  a.txt" in ciri("undo").stdout
+    assert "Taken back:\n  a.txt" in ciri("undo").stdout
     assert file.read_text() == "one"
     ciri("undo")
     assert (file.read_text(), ciri("undo").stdout) == ("zero", "There is nothing to undo.\n")
@@ -63,6 +63,7 @@ def test_bash_completes_commands_and_subagents(ciri):
         try() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); COMPREPLY=(); _ciri_completion ciri; echo $COMPREPLY; }
         try ciri thr
         try ciri do --agent expl
+        try ciri agents show coo
     """
     run = subprocess.run(["bash", "-c", script], env=ciri.env, cwd=ciri.project, capture_output=True, text=True)
-    assert run.stdout.split() == ["threads", "explore"]
+    assert run.stdout.split() == ["threads", "explore", "coordinator"]

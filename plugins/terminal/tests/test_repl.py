@@ -59,6 +59,11 @@ def test_narrowing_a_terminal_that_rewraps_leaves_no_pieces_of_panels(ciri, thre
         tmux("resize-window", "-x", "60")
         wait_until(lambda: is_whole(tmux("capture-pane", "-p", "-S", "-"), 60), 20)
         assert "You > go" in tmux("capture-pane", "-p")
+        tmux("send-keys", "C-l")
+        wait_until(lambda: "You > go" not in tmux("capture-pane", "-p"))
+        tmux("send-keys", "/cost", "Enter")
+        wait_until(lambda: "This thread" in tmux("capture-pane", "-p"))
+        assert tmux("capture-pane", "-p", "-S", "-").count("Subagent: outer") == 1
     finally:
         tmux("kill-server")
 
@@ -106,7 +111,7 @@ def test_a_line_steers_a_run_and_the_todos_show(repl, model):
     terminal.send("go\r")
     terminal.expect("▸ Mend it")
     terminal.send("use tabs\r")
-    wait_until(lambda: "You > use tabs\n" in terminal.text and terminal.text.count("You >") == 3)
+    terminal.expect("ciri reads this before its next step.")
     gate.set()
     terminal.expect("Tabs it is.")
     terminal.expect("✓ completed")
@@ -121,7 +126,7 @@ def test_a_line_steers_the_subagent_that_the_request_named(ciri, repl, model):
     terminal.send("@subagents:poet write\r")
     wait_until(lambda: model.requests)
     terminal.send("shorter\r")
-    terminal.expect("You >", count=3)
+    terminal.expect("poet reads this before its next step.")
     gate.set()
     terminal.expect("✓ completed")
     assert "A short poem." in terminal.text
@@ -215,6 +220,19 @@ def ciri_mentions():
     terminal.expect("@slow:x and more")
     terminal.send("\x03\x03\x03")
     assert terminal.wait(20) == 130
+
+
+def test_completion_goes_on_inside_a_folder_with_a_space_in_its_name(ciri, repl):
+    ciri.write("My Docs/report.txt", "")
+    terminal = repl()
+    terminal.send("@files:My")
+    terminal.expect("report.txt")
+    terminal.send("\t")
+    terminal.expect('You > @files:"My Docs/\n')
+    terminal.send("r")
+    wait_until(lambda: "folder" not in terminal.visible and "report.txt" in terminal.visible)
+    terminal.send("\t")
+    terminal.expect('You > @files:"My Docs/report.txt"')
 
 
 def test_a_dumb_terminal_has_a_plain_repl_that_asks_and_interrupts(ciri, repl, model):

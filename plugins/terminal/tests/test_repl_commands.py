@@ -1,6 +1,7 @@
 """The REPL's `/commands`."""
 
 import re
+import subprocess
 
 from ciri_core.testing import Say, call, wait_until
 
@@ -14,7 +15,13 @@ def test_piped_lines_run_in_turn(ciri, model):
     assert run.code == 0
     listed = "tasks threads new-thread switch-thread delete-thread change-model mode cost compact undo resume help exit"
     assert set(listed.split()) <= set(re.findall(r"^/(\S+)  ", run.stdout, re.MULTILINE))
-    for expected in ("no mode 'loose'", "changed: a.txt", "Restored:\n  a.txt", "no tasks yet", "Did you mean /cost?"):
+    for expected in (
+        "no mode 'loose'",
+        "changed: a.txt",
+        "Taken back:\n  a.txt",
+        "no tasks yet",
+        "Did you mean /cost?",
+    ):
         assert expected in run.stdout
     assert re.search(r"This thread  [\d,]+ in  \d+ out  cost unknown", run.stdout)
     assert re.search(r"\* \w{8} .* afresh\n  \w{8} .* write\n", run.stdout)
@@ -23,9 +30,18 @@ def test_piped_lines_run_in_turn(ciri, model):
     assert len(model.requests[-1].texts("user")) == 1
 
 
+def test_piped_lines_stop_when_nobody_reads_the_answers(ciri, model):
+    model.script(lambda _: "An answer.")
+    process = ciri.start(stdin=subprocess.PIPE)
+    process.stdout.close()
+    process.stdin.write("one\ntwo\nthree\n")
+    process.stdin.close()
+    assert (process.wait(60), process.stderr.read(), len(model.requests)) == (0, "", 1)
+
+
 def test_compact_replaces_the_conversation_with_a_summary(ciri, model):
     model.interject("The first answer.", "What was said, in short.", "The second answer.")
-    assert "is compacted" in ciri(input="one\n/compact\ntwo\n").stdout
+    assert "Compacted" in ciri(input="one\n/compact\ntwo\n").stdout
     sent = str(model.requests[-1].messages)
     assert "What was said, in short." in sent
     assert "The first answer." not in sent

@@ -2,6 +2,8 @@
 
 import threading
 
+import pytest
+
 from ciri_core.testing import call, wait_until
 
 WRITE = call("write_file", file_path="notes.txt", content="new line\n")
@@ -42,6 +44,17 @@ def test_words_typed_into_a_question_do_not_act_and_are_not_lost(ciri, repl, mod
     terminal.send("\x1b")
     terminal.expect("■ stopped")
     terminal.expect("You > add a test too")
+    assert not (ciri.project / "notes.txt").exists()
+
+
+@pytest.mark.parametrize("term", ["xterm", "dumb"])
+def test_exit_works_at_a_question(ciri, repl, model, term):
+    model.script(WRITE)
+    terminal = repl(env={"TERM": term})
+    terminal.send("go\r")
+    terminal.expect("Answer >")
+    terminal.send("/exit\r")
+    assert terminal.wait() == 0
     assert not (ciri.project / "notes.txt").exists()
 
 

@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
-from ciri_core import Approval, Decision, Event, Question, printable
+from ciri_core import Approval, Decision, Event, Question, TaskRecord, printable
 
 from . import reports
 
@@ -69,14 +69,14 @@ class Front(Protocol):
 
 
 class TerminalUser:
-    """The kernel's `User`, at a front."""
+    """The kernel's `User`, at a front. `main` gives the root of the thread's delegation tree."""
 
-    def __init__(self, front: Front) -> None:
-        self._front = front
+    def __init__(self, front: Front, main: Callable[[], TaskRecord]) -> None:
+        self._front, self._main = front, main
         self._last_edit = ""
 
     async def answer(self, question: Question) -> str | None:
-        title = f"{_who(question.asker)} asks" if question.asker else "Question"
+        title = f"{' > '.join(map(reports.line, question.asker))} asks" if question.asker else "Question"
         ask = Ask(title, printable(question.text), options=_options_for(question.choices), secret=question.secret)
         typed = await self._front.ask(ask)
         picked = ask.pick(typed or "")
@@ -95,11 +95,11 @@ class TerminalUser:
             "edit": Option(("e", "edit"), "edit"),
             "reject": Option(("n", "no", "reject"), "reject (or: n REASON)", takes_words=True),
         }
-        who, preview = _who(approval.asker), approval.preview or _as_json(approval.arguments)
+        path, preview = self._path_to(approval.task), approval.preview or _as_json(approval.arguments)
         is_command = isinstance(approval.arguments.get("command"), str)
         is_diff = not is_command and re.search(r"^@@ ", preview, re.MULTILINE)
         ask = Ask(
-            f"{who} asks to use {reports.line(approval.tool)}",
+            f"{' > '.join(path) or 'ciri'} asks to use {reports.line(approval.tool)}",
             printable(preview),
             "diff" if is_diff else "command" if is_command else "text",
             [options[choice] for choice in approval.choices],
@@ -111,12 +111,21 @@ class TerminalUser:
             if choice != "edit":
                 verdict = "✗ rejected" if choice == "reject" else "✓ approved"
                 what = reports.call(approval.tool, approval.arguments)
-                self._front.show(f"{verdict}{f' for {who}' if approval.asker else ''}: {reports.line(what)}", "dim")
+                self._front.show(f"{verdict}{f' for {path[-1]}' if path else ''}: {reports.line(what)}", "dim")
                 return Decision(choice, reason=picked[1])
             if edited := await self._edit(approval, is_command):
                 return Decision("edit", arguments=edited)
             ask = replace(ask, problem="")
         return Decision("reject")
+
+    def _path_to(self, task_id: str) -> list[str]:
+        """The titles of the panels from the outermost to this task's, which also names its subagent."""
+        task = next(task for task in self._main().walk() if task.id == task_id)
+        path: list[str] = []
+        while task.parent:
+            path.insert(0, reports.line(task.name or task.agent, 40) if path else reports.title(task.name, task.agent))
+            task = task.parent
+        return path
 
     async def _edit(self, approval: Approval, is_command: bool) -> str | None:
         """The new arguments. A command is edited as it is, and all else as JSON."""
@@ -127,10 +136,6 @@ class TerminalUser:
             return None
         self._last_edit = typed
         return json.dumps({**approval.arguments, "command": typed}) if is_command else typed
-
-
-def _who(asker: Sequence[str]) -> str:
-    return " > ".join(map(reports.line, asker)) or "ciri"
 
 
 def _as_json(arguments: Mapping[str, Any]) -> str:

@@ -49,7 +49,9 @@ class Options:
             return None
         if not self.schema.is_file():
             raise UsageError(f"--schema: {self.schema} is not a file.")
-        if problem := schema_problem(schema := read_json(self.schema)):
+        if not (schema := read_json(self.schema)):
+            raise UsageError(f"{self.schema}: is empty, so it would ask nothing of the answer.")
+        if problem := schema_problem(schema):
             raise UsageError(f"{self.schema}: is not a JSON Schema: {problem}")
         return schema
 

@@ -5,7 +5,7 @@ from ciri_core import Provider, Question, Thread
 from . import reports
 from .asking import Front
 
-_LOCAL = "local (the small embedded model: no key, but a download of some GB)"
+_LOCAL = "local (the small embedded model: no key, but a download of 2 GB or more)"
 
 
 async def offer_trust(thread: Thread, front: Front) -> None:

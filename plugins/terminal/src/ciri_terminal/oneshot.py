@@ -77,9 +77,10 @@ class OneShot:
 
     async def _run(self, thread_id: str | None, request: Callable[[Thread], Awaitable[Result]]) -> int:
         with self._choose_front():
-            user = None if self._keyboard is None else TerminalUser(self._front)
-            async with Thread(self._app, thread_id, listener=self._listen, user=user) as self._thread:
-                result = await request(self._thread)
+            user = None if self._keyboard is None else TerminalUser(self._front, lambda: thread.main)
+            thread: Thread = Thread(self._app, thread_id, listener=self._listen, user=user)
+            async with thread as self._thread:
+                result = await request(thread)
         self._conclude(result)
         return _EXIT_CODES.get(result.status, _UNAPPROVED if result.unapproved else 0)
 

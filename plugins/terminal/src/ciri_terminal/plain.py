@@ -1,7 +1,7 @@
 """Progress and questions as plain lines, for logs and for terminals that cannot redraw."""
 
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 
 from ciri_core import Event, Notice, Progressed, Retrying, TaskChanged, ToolEnded, ToolStarted, printable
 
@@ -48,10 +48,14 @@ class PlainFront:
         else:
             self._held.append(text)
 
-    def write(self, text: str) -> None:
-        # The work matters more than its log.
-        with suppress(OSError), open(self._output, "wb", closefd=False) as stream:
-            stream.write(printable(self._redact(text)).encode())
+    def write(self, text: str) -> bool:
+        """Whether it could be written. It never raises, as the work matters more than its log."""
+        try:
+            with open(self._output, "wb", closefd=False) as stream:
+                stream.write(printable(self._redact(text)).encode())
+        except OSError:
+            return False
+        return True
 
     async def ask(self, ask: Ask) -> str | None:
         assert self._keyboard is not None

@@ -47,7 +47,7 @@ def spent(length: float, usage: Usage) -> str:
 
 def title(name: str, agent: str) -> str:
     """A task's name, with its subagent's if that differs."""
-    return line(agent if name in ("", agent) else f"{name} ({agent})")
+    return line(agent) if name in ("", agent) else f"{line(name, 60)} ({line(agent)})"
 
 
 def call(tool: str, arguments: Mapping[str, Any]) -> str:
@@ -112,12 +112,12 @@ def undo_report(undone: Undone | None) -> str:
     if not undone:
         return "There is nothing to undo."
     sections = {
-        "Restored:": undone.restored,
+        "Taken back:": undone.restored,
         "Left, because they changed since:": undone.changed_since,
         "Left, because they changed while its commands ran:": undone.changed_by_commands,
-        "These commands ran, and cannot be taken back:": undone.commands,
+        "These commands ran, and cannot be undone:": undone.commands,
     }
-    lines = [f"Undid: {line(undone.request, 100)}", *([] if undone.restored else ["No file was restored."])]
+    lines = [f"Undid: {line(undone.request, 100)}", *([] if undone.restored else ["No file was changed."])]
     for heading, items in sections.items():
         if items:
             lines += [heading, *(f"  {line(item, 300)}" for item in items)]

@@ -13,7 +13,7 @@ _MARKS = {"ok": "✓", "warning": "!", "failed": "✗"}
 _LONGEST_CHECK = 120
 
 
-@click.command()
+@click.command(short_help="Check the model, keys, browser, sandbox and toolkits.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
 @click.pass_obj
 def doctor(app: App, as_json: bool) -> None:
@@ -59,7 +59,7 @@ def _own_findings(app: App) -> Iterator[tuple[str, Finding]]:
         yield "subagents", Finding("ok", f"{len(roster.subagents)} loaded")
 
     try:
-        yield "journal", Finding("ok", f"{len(app.threads.ids())} threads in this project")
+        yield "journal", Finding("ok", f"threads in this project: {len(app.threads.ids())}")
     except CiriError as error:
         yield "journal", Finding("failed", str(error))
 
@@ -74,7 +74,7 @@ async def _run(check: Check, thread: Thread) -> tuple[str, Finding]:
         return check.name, Finding("failed", thread.app.redact(str(error) or type(error).__name__))
 
 
-@click.command()
+@click.command(short_help="Print the shell's completion script.")
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:

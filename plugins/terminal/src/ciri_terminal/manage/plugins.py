@@ -23,11 +23,12 @@ _BUNDLE = "ciri-agent"
 
 
 @click.group(invoke_without_command=True)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
 @click.pass_context
-def plugins(context: click.Context) -> None:
+def plugins(context: click.Context, as_json: bool) -> None:
     """List, install and write plugins."""
     if not context.invoked_subcommand:
-        context.invoke(list_plugins)
+        context.forward(list_plugins)
 
 
 @plugins.command("list")

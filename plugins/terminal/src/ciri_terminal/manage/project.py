@@ -15,11 +15,12 @@ from ..completing import thread_ids
 
 
 @click.group(invoke_without_command=True)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
 @click.pass_context
-def threads(context: click.Context) -> None:
+def threads(context: click.Context, as_json: bool) -> None:
     """This project's conversations."""
     if not context.invoked_subcommand:
-        context.invoke(list_threads)
+        context.forward(list_threads)
 
 
 @threads.command("list")
@@ -88,7 +89,7 @@ def undo(app: App, thread: str | None) -> None:
     click.echo(reports.undo_report(asyncio.run(take_back(max(changes)[1])) if changes else None))
 
 
-@click.command()
+@click.command(short_help="Trust this project's toolkits, keys and looser settings.")
 @click.option("--revoke", is_flag=True, help='Withdraw trust, and the rules that "always" kept for this project.')
 @click.pass_obj
 def trust(app: App, revoke: bool) -> None:

@@ -65,7 +65,8 @@ class ReplCompleter(Completer):
             for value, about in kinds[kind](typed.removeprefix('"')):
                 # Unquoted, a value ends at a space, and punctuation at its end belongs to the sentence.
                 needs_quotes = re.search(r"\s|[^./][.,;:!?)'`]$", value)
-                yield _completion(f'"{value}"' if needs_quotes else value, typed, about)
+                closing = "" if kind == "files" and value.endswith("/") else '"'  # A file's name is still to come.
+                yield _completion(f'"{value}{closing}' if needs_quotes else value, typed, about)
 
     def _subagents(self, typed: str) -> Pairs:
         return _matching(((agent.name, agent.description) for agent in self._session.app.roster().subagents), typed)

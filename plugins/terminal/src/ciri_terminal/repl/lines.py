@@ -32,9 +32,11 @@ class LineFront(PlainFront):
             case _:
                 super().listen(event)
 
-    def write(self, text: str) -> None:
-        super().write(f"\n{text}" if self._prompted else text)
+    def write(self, text: str) -> bool:
+        if not (written := super().write(f"\n{text}" if self._prompted else text)):
+            self.leave()  # The reader has gone, as after `| head`.
         self._prompted = False
+        return written
 
     def settle(self, *, forget: bool = False) -> None:
         if self.attended and not (forget or self._prompted or self._left.is_set()):
@@ -61,7 +63,7 @@ class LineFront(PlainFront):
         signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(self._interrupt, session))
         while (line := await tty.read_line(_KEYBOARD)) is not None or (self._answer and os.isatty(_KEYBOARD)):
             self._prompted = False
-            if self._answer and not self._answer.done():
+            if self._answer and not self._answer.done() and line != "/exit":
                 self._answer.set_result(line)
             elif line and line.strip():
                 session.submit(line)
@@ -76,7 +78,7 @@ class LineFront(PlainFront):
     async def _read_piped(self, session: Session) -> None:
         """Each line is a request or a command, and waits for the one before."""
         await session.idle()
-        while not self._left.is_set() and (data := await asyncio.to_thread(sys.stdin.buffer.readline)):
+        while sys.stdin and not self._left.is_set() and (data := await asyncio.to_thread(sys.stdin.buffer.readline)):
             session.submit(data.decode("utf-8-sig", errors="replace").strip())
             await session.idle()
 

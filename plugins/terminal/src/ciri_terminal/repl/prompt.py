@@ -13,6 +13,7 @@ from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import AnyContainer, CompletionsMenu, ConditionalContainer, VSplit, Window
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
+from prompt_toolkit.layout.processors import TabsProcessor
 from prompt_toolkit.widgets import SearchToolbar
 from rich.text import Text
 
@@ -85,7 +86,8 @@ class PromptFront(Dialog):
 
     def footer(self) -> list[AnyContainer]:
         search = SearchToolbar(ignore_case=True, backward_search_prompt="Search history: ")
-        control = BufferControl(self._draft, search_buffer_control=search.control, preview_search=True)
+        tabs = TabsProcessor(char1=" ", char2=" ")
+        control = BufferControl(self._draft, [tabs], search_buffer_control=search.control, preview_search=True)
         menu = CompletionsMenu(max_height=8, scroll_offset=1)
         return [
             ConditionalContainer(Window(height=1), Condition(lambda: bool(self.asked))),
@@ -110,6 +112,12 @@ class PromptFront(Dialog):
                 if not draft.text.startswith("/"):
                     return
             self._send()
+
+        @keys.add("enter", filter=has_focus(self.answer) & Condition(self._answer_is_command))
+        def run_command(event: KeyPressEvent) -> None:
+            line = self.answer.text.strip()
+            self.answer.reset()
+            self._submit(line)
 
         @keys.add("tab", filter=typing & has_completions)
         def complete(event: KeyPressEvent) -> None:
@@ -149,11 +157,17 @@ class PromptFront(Dialog):
             with suppress(CiriError):
                 _ = self._ciri.providers  # Learns the keys, so that they are hidden from the history.
             self._draft.reset(append_to_history=True)
-            shown = printable(excerpt(self._ciri.redact(line), 2000)).replace("\n", "\n" + " " * len(_LABEL))
-            self.board.keep(Text.assemble((_LABEL, "bold green"), (shown, "bold")), apart=True)
-            self._session.submit(line)
+            self._submit(line)
         if self.asked:
             self.opened()
+
+    def _submit(self, line: str) -> None:
+        shown = printable(excerpt(self._ciri.redact(line), 2000)).replace("\n", "\n" + " " * len(_LABEL))
+        self.board.keep(Text.assemble((_LABEL, "bold green"), (shown, "bold")), apart=True)
+        self._session.submit(line)
+
+    def _answer_is_command(self) -> bool:
+        return self.asked is not None and not self.asked.initial and self._session.is_command(self.answer.text)
 
     def _status(self) -> StyleAndTextTuples:
         """Model, mode, context, cost and tasks, after a hint. What matters least is dropped until the line fits."""
@@ -162,7 +176,9 @@ class PromptFront(Dialog):
             model, mode = reports.line(self._ciri.model_name or "no model"), str(self._ciri.settings.mode)
         except CiriError:
             model, mode = "the settings are wrong", ""
-        running = session.running + sum(job.status == "running" for job in session.thread.jobs)
+        states = [task.status for task in session.thread.main.walk() if task.parent]
+        states += [job.status for job in session.thread.jobs]
+        tasks = ", ".join(f"{states.count(state)} {state}" for state in ("running", "queued") if state in states)
         hint, urgent = self._hint()
         # Each with its worth.
         parts = [
@@ -170,7 +186,7 @@ class PromptFront(Dialog):
             (5, mode),
             (1, session.context and f"context {session.context}"),
             (1 if usage.cost_usd is None else 3, reports.cost(usage.cost_usd)),
-            (4, f"{running} running" if running else ""),
+            (4, tasks),
             (6 if urgent else 0, hint),
         ]
         parts = [part for part in parts if part[1]]

@@ -74,7 +74,7 @@ class Session:
 
     async def open(self, thread_id: str | None) -> None:
         """Moves to a thread, or a new one. If that fails, the present one stays open."""
-        user = TerminalUser(self.front) if self.front.attended else None
+        user = TerminalUser(self.front, lambda: self.thread.main) if self.front.attended else None
         thread = Thread(self.app, thread_id, listener=self._listen, user=user, interactive=self.front.attended)
         async with self._changing:
             await self._open.aclose()
@@ -143,6 +143,10 @@ class Session:
 
     # The user's lines
 
+    def is_command(self, line: str) -> bool:
+        match = _COMMAND.fullmatch(line.strip())
+        return match is not None and match[1] in self.commands
+
     def submit(self, line: str) -> None:
         if match := _COMMAND.fullmatch(line.strip()):
             self._start(self._run_command(match[1], match[2] or ""))
@@ -174,7 +178,10 @@ class Session:
         working = (task for task in main.children if task.status in ("queued", "running") and not task.background)
         # A command's specialist, such as the trainer, may have no conversation in which to read it.
         to_specialist = self._request and not self._request.done() and not self._main_has_spoken
-        self.thread.message(line, next(working, main).id if to_specialist else main.id)
+        reader = next(working, main) if to_specialist else main
+        self.thread.message(line, reader.id)
+        who = reports.title(reader.name, reader.agent) if reader.parent else "ciri"
+        self.front.show(f"{who} reads this before its next step.", "dim")
 
     async def _ask_agent(self, line: str) -> None:
         await onboarding.offer_model(self.thread, self.front)

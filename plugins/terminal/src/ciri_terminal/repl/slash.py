@@ -145,13 +145,12 @@ async def cost(session: Session, argument: str) -> str:
     )
 
 
-async def compact(session: Session, argument: str) -> str:
+async def compact(session: Session, argument: str) -> None:
     """Summarise the conversation, to free the model's context"""
     _require_turn(session)
     session.front.show("Summarising the conversation…", "dim")
     await session.thread.compact()
     session.context = ""
-    return "The conversation is compacted."
 
 
 async def undo(session: Session, argument: str) -> str:
@@ -202,6 +201,8 @@ def arguments(session: Session, command: str) -> Iterable[tuple[str, str]]:
     match command:
         case "mode":
             yield from _MODES.items()
+        case "agents":
+            yield from ((agent.name, agent.description) for agent in app.roster().subagents)
         case "tasks":
             for task in list(session.thread.main.walk())[1:]:
                 yield task.id, f"{reports.title(task.name, task.agent)}, {task.status}"

@@ -32,7 +32,7 @@ from .panels import Panel
 Drawing = Callable[[int], list[Text]]
 
 # These have a picture of their own.
-_UNLISTED_TOOLS = ("task", "write_todos")
+_UNLISTED_TOOLS = ("task", "write_todos", "follow_up_with_human")
 _MOST_TODOS = 8
 
 
@@ -92,7 +92,8 @@ class Board:
         return lines
 
     def _keep_cropped(self, lines: list[Text]) -> None:
-        self.keep_drawing(lambda width: [cropped(line, width) for line in lines])
+        if lines:
+            self.keep_drawing(lambda width: [cropped(line, width) for line in lines])
 
     def _keep_blocks(self, blocks: list[Block]) -> None:
         def drawing(text: str) -> Drawing:
@@ -156,7 +157,7 @@ class Board:
             case ToolStarted() if event.tool not in _UNLISTED_TOOLS:
                 self._calls[event.call] = event
             case ToolEnded() if start := self._calls.pop(event.call, None):
-                self._keep_cropped([pieces.call(start), *pieces.outcome(start, event)])
+                self._keep_cropped([pieces.call(start, "✗" if event.failed else "⚙"), *pieces.outcome(start, event)])
             case ToolEnded(failed=True):
                 self._keep_cropped([pieces.failure(event)])
             case Result():

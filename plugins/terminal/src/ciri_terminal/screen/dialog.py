@@ -26,7 +26,7 @@ from .. import tty
 from ..asking import Ask
 from . import pieces
 from .board import Board
-from .paint import BEGIN_FRAME, END_FRAME, ansi, boxed, cropped, size_of, wrapped
+from .paint import BEGIN_FRAME, END_FRAME, ERASE_DOWN, ansi, boxed, cropped, size_of, wrapped
 
 _TICK_SECONDS = 0.1
 _STYLE = {
@@ -52,6 +52,9 @@ class _FramedOutput(Vt100_Output):
     def flush(self) -> None:
         if not self.in_frame:
             super().flush()
+
+    def erase_down(self) -> None:
+        self.write_raw(ERASE_DOWN)
 
 
 class Dialog:
@@ -226,8 +229,7 @@ class Dialog:
 
     def _room(self) -> tuple[int, int]:
         width, rows = size_of(self._output)
-        # One row is spare, as tmux copies a screen that is erased from its first row to the scrollback.
-        return width, rows - 1 - self._below.preferred_height(width, rows).preferred
+        return width, rows - self._below.preferred_height(width, rows).preferred
 
     def _live_area(self) -> ANSI:
         width, height = self._room()

@@ -7,13 +7,11 @@ from contextlib import contextmanager, suppress
 from .. import tty
 from ..asking import Ask
 from .board import Board
-from .paint import BEGIN_FRAME, END_FRAME, ansi, size_of
+from .paint import BEGIN_FRAME, END_FRAME, ERASE_DOWN, ansi, size_of
 from .strays import prints_to
 
 _OUTPUT = 2
 _TICK_SECONDS = 0.1
-# The line, then all below from its second column: from the screen's corner, tmux would copy it to the scrollback.
-_ERASE = "\r\x1b[K\x1b[C\x1b[J\r"
 
 
 class LiveFront:
@@ -62,4 +60,4 @@ class LiveFront:
         if kept or picture != self._drawn:
             self._drawn = picture
             with suppress(OSError), open(_OUTPUT, "wb", closefd=False) as terminal:
-                terminal.write(f"{BEGIN_FRAME}{_ERASE}{kept}{picture}{END_FRAME}".encode(errors="replace"))
+                terminal.write(f"{BEGIN_FRAME}{ERASE_DOWN}{kept}{picture}{END_FRAME}".encode(errors="replace"))

@@ -56,10 +56,11 @@ class _Markdown(markdown.Markdown):
     def __init__(self, text: str) -> None:
         super().__init__("", hyperlinks=False)
         self.parsed = _PARSER.parse(text)
-        # A model that starts a new line means one.
         for token in (child for block in self.parsed for child in block.children or ()):
             if token.type == "softbreak":
-                token.type = "hardbreak"
+                token.type = "hardbreak"  # A model that starts a new line means one.
+            elif token.markup == "__":
+                token.type, token.content = "text", "__"  # Far likelier `__init__.py` than bold.
 
 
 def render(text: str, width: int) -> list[Text]:

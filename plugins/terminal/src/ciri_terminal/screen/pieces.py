@@ -20,7 +20,7 @@ _SHOWN_LINES = 4
 
 def call(event: ToolStarted, mark: str = "⚙") -> Text:
     verb, gap, rest = reports.call(event.tool, event.arguments).partition("  ")
-    return Text.assemble((f"{mark} ", "cyan"), (verb, "bold"), gap, rest)
+    return Text.assemble((f"{mark} ", "red" if mark == "✗" else "cyan"), (verb, "bold"), gap, rest)
 
 
 def failure(event: ToolEnded) -> Text:
