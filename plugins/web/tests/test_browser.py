@@ -52,7 +52,9 @@ def address(ciri, users_browser):
 def users_tab(address, site):
     site.pages["/sign-in"] = (200, {"Set-Cookie": "session=ada; HttpOnly"}, "<textarea></textarea>")
     with sync_playwright() as driver:
-        tab = driver.chromium.connect_over_cdp(address).contexts[0].new_page()
+        profile = driver.chromium.connect_over_cdp(address).contexts[0]
+        profile.on("dialog", lambda dialog: None)  # Else this connection would dismiss the dialogs in ciri's tabs.
+        tab = profile.new_page()
         tab.goto(f"{site.url}/sign-in")
         tab.fill("textarea", "half a letter")
         yield tab
@@ -170,6 +172,38 @@ def test_awkward_pages_give_useful_results(site, address, use):
     assert "the user must sign in themselves" in login
     assert missing.startswith("Error: HTTP 404") and "Nothing here" in missing
     assert "# Inbox" in waiting and "still loading" in waiting and "still loading" not in again
+
+
+def test_calls_in_one_reply_take_turns_and_a_failed_one_spoils_no_other(site, address, use):
+    site.pages |= {
+        "/locked": (401, {"WWW-Authenticate": "Basic realm=staff"}, ""),
+        "/export": (200, {"Content-Type": "text/csv; charset=latin-1"}, "name,days\nZoë,17".encode("latin-1")),
+        "/feed": (200, {"Content-Type": "application/xml"}, "<feed><title>News</title></feed>"),
+    }
+    calls = [visit(site.url + path) for path in ("/locked", "/export", "/feed")]
+    _, [locked, export, feed, again] = use("Look", [*calls, call("browser_read")], flags=ALLOWED)
+    assert locked.startswith("Error") and "name,days\nZoë,17" in export
+    assert all(">\n<feed><title>News</title></feed>\n<" in result for result in (feed, again))
+
+
+def test_styled_controls_can_be_used_and_each_use_asks_only_once(ciri, model, site, address):
+    site.pages["/"] = (
+        '<label><input type=checkbox style="position: absolute; clip: rect(0, 0, 0, 0)"><span>Agree</span></label>'
+        '<p><input type=radio id=post style="position: absolute; width: 0; height: 0"><label for=post>By post</label>'
+        "<div contenteditable aria-label=Note></div>"
+    )
+    ciri.subagent("clerk", tools=["browser"], interrupt_on={"browser_click": True})
+    ciri.settings(permissions={"allow": ["browser(127.0.0.1)"]})
+    note = on("Note", "browser_type", text="Thanks")
+    model.script(visit(site.url), note, on("Agree"), call("browser_click", target="By post"), "Done.")
+    terminal = ciri.terminal("do", "Fill it in", "--agent", "clerk")
+    for shown in ('"target": "e', '"target": "By post"'):
+        terminal.expect(shown)
+        terminal.send("y\r")
+
+    assert terminal.wait() == 0
+    page = model.requests[-1].last
+    assert '"Agree" checked]' in page and "(radio, checked) By post" in page and '"Note" value="Thanks"' in page
 
 
 def test_researchers_have_a_tab_each_in_a_browser_found_through_its_profile(ciri, model, site, users_browser, use):

@@ -31,7 +31,7 @@ def test_a_page_is_markdown_with_code_tables_and_links_intact(site, use):
     assert "| Flag | Means |\n| --- | --- |\n| `a\\|b` | One. Two. |" in page
     assert re.search(r"<(untrusted-\w+) .*Title: Guide.*</\1>$", page, re.DOTALL)
     assert "Chapter" not in page
-    assert f"[Chapter 39]({site.url}/39)" in Path(re.search(r"whole page is in (\S+)", page)[1]).read_text()
+    assert f"[Chapter 39]({site.url}/39)" in Path(re.search(r"kept apart, in (\S+)", page)[1]).read_text()
     assert "Cookie" not in site.hits[0].headers
 
 

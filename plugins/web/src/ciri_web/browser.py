@@ -4,8 +4,10 @@ import asyncio
 import base64
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from weakref import WeakKeyDictionary
 
 from playwright.async_api import Error, Locator, Page
+from w3lib.encoding import html_to_unicode
 from yarl import URL
 
 from ciri_core import Action, Context, Image, ToolError, ToolResult
@@ -14,7 +16,7 @@ from .addresses import link_from, web_url
 from .chrome import cause_of
 from .documents import in_lines, pdf_text
 from .idle import STILL_BUSY
-from .network import MOST_BYTES, leads_inside, status_text
+from .network import MOST_BYTES, is_text, leads_inside, status_text
 from .provenance import Provenance, urls_in
 from .tabs import Tab, new_page, open_tabs
 from .untrusted import untrusted
@@ -22,16 +24,29 @@ from .view import Target, View
 
 _SECONDS = 30
 _ACTION_MILLISECONDS = 10_000
-_NO_PAGE = "You have no page open. Use browser_open first."
+_NO_PAGE = "You have no page open. Use browser_open first, and wait for its result."
+_NO_CHANGE = "Nothing on the page changed. A date field takes 2030-12-31, and a time field 23:59."
 _SIGN_IN = (
     "The page asks for a password. If what you need is behind it, the user must sign in themselves, in this "
     "browser. Never ask for or guess a password."
 )
 
 
-def tab_of(context: Context) -> Tab:
+#: The host for which each call was put to the permission rules.
+_judged_hosts: WeakKeyDictionary[Context, str | None] = WeakKeyDictionary()
+
+
+def actions(context: Context, url: str | None) -> list[Action]:
+    """What a call would touch: this URL, or else the page that is open."""
+    address = web_url(_tab_of(context).permitted_url if url is None else url)
+    _judged_hosts[context] = address.host
+    return [Action("account", str(address))]
+
+
+def _tab_of(context: Context) -> Tab:
+    """A call may queue behind the one that is still opening the page."""
     tab = open_tabs.get(context.thread, {}).get(context.task_id)
-    if not tab or not tab.is_open or not tab.permitted_url:
+    if not tab or not (tab.is_open or tab.turn.locked()):
         raise ToolError(_NO_PAGE)
     return tab
 
@@ -39,34 +54,40 @@ def tab_of(context: Context) -> Tab:
 async def open_page(context: Context, url: str) -> str:
     tab = open_tabs.setdefault(context.thread, {}).setdefault(context.task_id, Tab())
     async with _turn(tab):
+        tab.permitted_url = str(web_url(url))
         if not tab.is_open:
             await tab.adopt(await new_page(context.thread))
-        tab.permitted_url = ""
         try:
-            await tab.page.goto(str(web_url(url)), wait_until="commit", timeout=_SECONDS * 1000)
+            await tab.page.goto(tab.permitted_url, wait_until="commit", timeout=_SECONDS * 1000)
         except Error as error:
-            if "Download is starting" not in error.message:
-                raise
-            return await _describe_download(context, tab)
+            try:
+                if "Download is starting" not in error.message:
+                    raise
+                return await _describe_download(context, tab)
+            finally:
+                await tab.close()  # The browser's error page comes late, and would cut short the next navigation.
         return await _describe(context, tab)
 
 
 async def read(context: Context) -> str:
-    async with _turn(tab_of(context)) as tab:
+    async with _turn(_tab_of(context)) as tab:
         return await _describe(context, tab)
 
 
 async def click(context: Context, wanted: str) -> str:
-    async with _turn(tab_of(context)) as tab:
+    async with _turn(_tab_of(context)) as tab:
         target, element = await _find(context, tab, wanted)
         if target.url:  # Where it is known, ask before the user's cookies go there.
-            await context.permit(Action("account", str(target.url)))
-        await element.click(timeout=_ACTION_MILLISECONDS, no_wait_after=True)
+            await _permit(context, target.url)
+        if target.role in ("checkbox", "radio", "switch"):  # Sites hide these under pictures of their own.
+            await asyncio.wait_for(element.evaluate("element => element.click()"), _SECONDS)
+        else:
+            await element.click(timeout=_ACTION_MILLISECONDS, no_wait_after=True)
         return await _describe(context, tab)
 
 
 async def type_text(context: Context, wanted: str, text: str) -> str:
-    async with _turn(tab_of(context)) as tab:
+    async with _turn(_tab_of(context)) as tab:
         target, element = await _find(context, tab, wanted)
         if target.role == "select":
             await element.select_option(text.strip(), timeout=_ACTION_MILLISECONDS)
@@ -78,7 +99,7 @@ async def type_text(context: Context, wanted: str, text: str) -> str:
 
 
 async def screenshot(context: Context) -> ToolResult:
-    async with _turn(tab_of(context)) as tab:
+    async with _turn(_tab_of(context)) as tab:
         url, page = await _permit_page(context, tab), tab.page
         foreign = any((link_from(url, frame.url) or url).host != url.host for frame in page.frames)
         mask = [page.locator("iframe, frame, object, embed")] if foreign else []
@@ -99,7 +120,7 @@ async def _turn(tab: Tab) -> AsyncIterator[Tab]:
             await tab.close()
             raise ToolError("The page stopped responding, so its tab was closed.") from None
         except Error as error:
-            raise ToolError(f"The browser could not do that: {cause_of(error)}{_hint(error)}") from None
+            raise ToolError(f"The browser could not do that: {cause_of(error).rstrip('.')}.{_hint(error)}") from None
 
 
 def _hint(error: Error) -> str:
@@ -107,8 +128,19 @@ def _hint(error: Error) -> str:
         "intercepts pointer events": " Something covers the target, such as a banner or dialog. Close that first.",
         "not enabled": " The target is disabled.",
         "did not find some options": " The list has no option with that text.",
+        'type "file"': " Files cannot be uploaded.",
+        "cannot be filled": " Use browser_click.",
+        "is not an <input>": " Use browser_click.",
     }
     return next((hint for sign, hint in hints.items() if sign in error.message), "")
+
+
+async def _permit(context: Context, url: URL) -> None:
+    """Under `interrupt_on` or an `ask` rule, the user is asked once for a call, not at each of its steps."""
+    action = Action("account", str(url))
+    answered = context.approved and url.host == _judged_hosts.get(context)
+    if not answered or context.denies(action):
+        await context.permit(action)
 
 
 async def _permit_page(context: Context, tab: Tab) -> URL:
@@ -118,7 +150,7 @@ async def _permit_page(context: Context, tab: Tab) -> URL:
         if not page.url.startswith(("http://", "https://")):
             raise ToolError("That led to a page that did not load, or is not on the web.")
         url = web_url(page.url)
-        await context.permit(Action("account", str(url)))
+        await _permit(context, url)
     except ToolError as error:
         await page.close()
         after = "You are back on the page that opened it." if tab.is_open else "Use browser_open to go on."
@@ -136,12 +168,22 @@ async def _find(context: Context, tab: Tab, wanted: str) -> tuple[Target, Locato
     await _permit_page(context, tab)
     if not (view := tab.views.get(tab.page)):
         raise ToolError("You have seen no targets on this page. browser_read shows it as it is now.")
-    target = view.find(wanted)
+    if not (target := view.find(wanted)):
+        return await _find_text(tab.page, wanted)
     element = tab.page.locator(f"aria-ref={target.ref}")
     with suppress(Error):  # The id is of a frame that has gone.
         if await asyncio.wait_for(element.count(), _SECONDS):
             return target, element
     raise ToolError(f"{target.ref} is no longer on the page. browser_read shows its targets now.")
+
+
+async def _find_text(page: Page, wanted: str) -> tuple[Target, Locator]:
+    """Some controls look like plain text, such as the label of a hidden checkbox."""
+    element = page.get_by_text(wanted, exact=True).filter(visible=True)
+    links = await asyncio.wait_for(element.evaluate_all("all => all.map(one => one.closest('a')?.href)"), _SECONDS)
+    if len(links) != 1:
+        raise ToolError(f"The page has no target {wanted!r}, nor just one such text. browser_read shows its targets.")
+    return Target("", "text", wanted, link_from(URL(), links[0]) if links[0] else None), element
 
 
 async def _describe(context: Context, tab: Tab, *, only_changes: bool = False) -> str:
@@ -158,14 +200,14 @@ async def _describe(context: Context, tab: Tab, *, only_changes: bool = False) -
             notes += [_SIGN_IN] if asks_for_password else []
         else:
             tab.views.pop(page, None)
-            text = await (_pdf(context, page, url) if kind == "application/pdf" else _source(page))
+            text = await (_file(context, page, url) if kind == "application/pdf" else _source(page))
     _check_still_at(page, url)
     Provenance.of(context.thread).record([url, *urls_in(text)], private=await leads_inside(url))
 
     if only_changes and before:  # Filling in a form would otherwise repeat the page for each field.
         old = set(before.text.split("\n"))
         text = "\n".join(line for line in text.split("\n") if line not in old)
-        notes.append("Only the lines that changed are shown.")
+        notes.append("Only the lines that changed are shown." if text else _NO_CHANGE)
     elif title:
         text = f"Title: {title}\n\n{text}"
     dialogs, tab.dialogs = tab.dialogs, []
@@ -181,7 +223,8 @@ async def _view(page: Page, url: URL) -> tuple[View, bool]:
     """Also says whether a password field is waiting to be filled in."""
     tree = await page.aria_snapshot_json(mode="ai")
     code = await page.locator("pre").all_inner_texts()
-    unmarked = await page.locator("summary, [contenteditable]:not([contenteditable=false])").all_inner_texts()
+    controls = page.locator("summary, [contenteditable]:not([contenteditable=false])")
+    unmarked = await controls.evaluate_all("all => all.map(one => one.innerText.trim() || one.ariaLabel || '')")
     passwords: list[str] = []
     for frame in page.frames:
         if frame.url and (link_from(url, frame.url) or url).host == url.host:
@@ -192,26 +235,30 @@ async def _view(page: Page, url: URL) -> tuple[View, bool]:
 
 
 async def _source(page: Page) -> str:
-    """JSON and text as they were sent, without the viewer that the browser puts around them."""
-    return in_lines(
-        await page.evaluate("(document.querySelector('body > pre') ?? document.documentElement).textContent")
-    )
+    """JSON, XML and text as they were sent, without the viewer that the browser puts around them."""
+    xml = "document.querySelector('#webkit-xml-viewer-source-xml')?.innerHTML"
+    text = "(document.querySelector('body > pre') ?? document.documentElement).textContent"
+    return in_lines(await page.evaluate(f"{xml} ?? {text}"))
 
 
-async def _pdf(context: Context, page: Page, url: URL) -> str:
-    """The viewer hides the text, so the file is fetched again with the same cookies."""
+async def _file(context: Context, page: Page, url: URL) -> str:
+    """The browser shows the text of neither a PDF nor a download, so it is fetched again with the same cookies."""
     response = await page.context.request.get(str(url), max_redirects=0)
     try:
         if not response.ok or int(response.headers.get("content-length", 0)) > MOST_BYTES:
-            raise ToolError(f"The PDF at {url} is too large, or could not be fetched again for reading.")
-        return await pdf_text(context.app, await response.body()) or "A scan, with no text. Take a screenshot."
+            raise ToolError(f"The file at {url} is too large, or could not be fetched again for reading.")
+        kind, body = response.headers.get("content-type", ""), await response.body()
+        if "pdf" in kind:
+            return await pdf_text(context.app, body) or "A scan, with no text. Take a screenshot."
+        return in_lines(html_to_unicode(kind, body)[1])
     finally:
         await response.dispose()
 
 
 async def _describe_download(context: Context, tab: Tab) -> str:
-    if not tab.response or "pdf" not in tab.response.headers.get("content-type", ""):
+    kind = tab.response.headers.get("content-type", "").partition(";")[0].strip() if tab.response else ""
+    if not tab.response or not ("pdf" in kind or is_text(kind)):
         return "That is a file, not a page. The browser downloads it to the user's own folder."
     url = web_url(tab.response.url)
-    await context.permit(Action("account", str(url)))
-    return f"URL: {url}\n{untrusted(await _pdf(context, tab.page, url))}"
+    await _permit(context, url)
+    return f"URL: {url}\n{untrusted(await _file(context, tab.page, url))}"

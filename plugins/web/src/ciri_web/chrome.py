@@ -147,4 +147,4 @@ async def started(app: App, profile: Path, *flags: str) -> AsyncIterator[Browser
 
 def cause_of(error: Exception) -> str:
     """Playwright's message, without the name of its method and its log."""
-    return one_line(str(error).partition("\n")[0].split(": ", 1)[-1], 200)
+    return one_line(str(error).partition("\n")[0].split(": ", 1)[-1].removeprefix("Error: "), 200)

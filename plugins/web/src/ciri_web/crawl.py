@@ -74,7 +74,8 @@ class _Crawl:
     def report(self) -> str:
         index = self._folder / "index.txt"
         index.write_text(untrusted("\n".join([*self.saved, *self._skipped])), "utf-8", "replace")
-        lines = [f"Saved {len(self.saved)} pages in {self._folder / 'pages'}. grep that folder, then read_file."]
+        count = "1 page" if len(self.saved) == 1 else f"{len(self.saved)} pages"
+        lines = [f"Saved {count} in {self._folder / 'pages'}. grep that folder, then read_file."]
         if self._waiting:
             lines.append(f"{len(self._waiting)} more were found but not fetched (max_pages).")
         if self._too_deep:

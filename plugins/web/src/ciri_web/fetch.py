@@ -42,18 +42,20 @@ async def _with_surroundings(context: Context, document: Document) -> str:
     rest = await to_markdown(context.thread, document.markup.surroundings)
     if len(rest) <= _SHOWN_WHOLE or not document.text:
         return "\n\n---\n".join(filter(None, [document.text, rest]))
-    path = context.thread.results / f"page-{secrets.token_hex(4)}.md"
-    write_atomically(path, untrusted(f"{document.text}\n\n---\n{rest}").encode(errors="replace"))
-    document.notes.append(f"Menus, sidebars and footers are left out. The whole page is in {path}")
+    path = context.thread.results / f"surroundings-{secrets.token_hex(4)}.md"
+    write_atomically(path, untrusted(rest).encode(errors="replace"))
+    document.notes.append(f"Its menus, sidebars and footers are kept apart, in {path}")
     return document.text
 
 
 def _advice(context: Context, document: Document) -> list[str]:
     status = document.response.status
     has_browser = any(tool.name == "browser_open" for tool in context.tools)
-    way_in = "browser_open uses the user's logins." if has_browser else "web_researcher can use the user's logins."
+    way_in = f"{'browser_open uses' if has_browser else 'web_researcher can use'} the user's browser and logins."
     if status == 401 or (document.markup and document.markup.asks_for_password):
         return [f"This asks for a login, and web_fetch is not signed in. {way_in}"]
+    if status < 400 and document.markup and not document.text:
+        return [f"Its text may be in frames, or need a whole browser. {way_in}"]
     if status == 403:
         return [f"The site wants a login or turns robots away. {way_in}"]
     if status in (404, 410):

@@ -15,19 +15,13 @@ def _fetching(context: Context, url: str, **_: object) -> list[Action]:
     return [Action("network", str(address), harmless=Provenance.of(context.thread).allows(address))]
 
 
-def _opening(context: Context, url: str) -> list[Action]:
-    from .addresses import web_url
+def _browsing(context: Context, url: str | None = None, **_: object) -> list[Action]:
+    from . import browser
 
-    return [Action("account", str(web_url(url)))]
-
-
-def _on_the_open_page(context: Context, **_: object) -> list[Action]:
-    from .browser import tab_of
-
-    return [Action("account", tab_of(context).permitted_url)]
+    return browser.actions(context, url)
 
 
-_in_the_tab = tool(effects={"account"}, actions=_on_the_open_page, family="browser")
+_in_the_tab = tool(effects={"account"}, actions=_browsing, family="browser")
 
 
 @tool(effects={"network"}, actions=lambda context, query: [Action("network", harmless=True)])
@@ -59,7 +53,7 @@ async def web_crawl(
     return await crawl(context, url, max_pages, max_depth)
 
 
-@tool(effects={"account"}, actions=_opening, family="browser")
+@_in_the_tab
 async def browser_open(context: Context, url: str) -> str:
     """Open a URL in your one tab of the user's own browser, with their logins. The user approves each site.
     Gives the page, with targets such as [e5 button "Save"]."""
@@ -70,7 +64,7 @@ async def browser_open(context: Context, url: str) -> str:
 
 @_in_the_tab
 async def browser_read(context: Context) -> str:
-    """Read your tab's page again, as it is now."""
+    """Read your tab's page again, as it is now. Browser calls in one reply run in order."""
     from . import browser
 
     return await browser.read(context)
@@ -78,7 +72,7 @@ async def browser_read(context: Context) -> str:
 
 @_in_the_tab
 async def browser_click(context: Context, target: str) -> str:
-    """Click a target of the page, such as e5. Gives the page afterwards."""
+    """Click a target of the page, such as e5, or an exact text that has none. Gives the page afterwards."""
     from . import browser
 
     return await browser.click(context, target)

@@ -62,17 +62,15 @@ class View:
         blocks = iter(self._blocks)
         self.text = re.sub("\0", lambda _: f"```\n{next(blocks)}\n```", self.text)
 
-    def find(self, wanted: str) -> Target:
+    def find(self, wanted: str) -> Target | None:
         """By its id, or by a label that only one has."""
         words = wanted.strip("[] ").split()
         if words and words[0] in self.targets:
             return self.targets[words[0]]
         named = [target for target in self.targets.values() if target.name.casefold() == wanted.strip().casefold()]
-        if len(named) == 1:
-            return named[0]
-        if named:
+        if len(named) > 1:
             raise ToolError(f"Several targets have that label. Give one's id: {', '.join(t.ref for t in named[:20])}.")
-        raise ToolError(f"The page as last read has no target {wanted!r}. browser_read shows its targets, like e5.")
+        return named[0] if named else None
 
     def _join(self, nodes: Sequence[Node], base: URL) -> str:
         return " ".join(filter(None, (self._show(node, base) for node in nodes)))
@@ -86,6 +84,8 @@ class View:
         usable = node.get("cursor") == "pointer" or node.get("text", node.get("name")) in self._unmarked
         if "ref" in node and (role in _CONTROLS or (usable and not children)):
             return self._target(node, base)
+        if role in ("checkbox", "radio"):  # It is hidden behind its label, which is the text beside it.
+            return f"({role}, {'checked' if node.get('checked') else 'not checked'})"
         if role == "row":
             return f"\n| {' | '.join(' '.join(self._show(cell, base).split()) for cell in children)} |\n"
         text = self._join(children, base) if children else self._words(node.get("text") or node.get("name", ""))
@@ -118,7 +118,8 @@ class View:
         options = [child for child in children if not isinstance(child, str) and child["role"] == "option"]
         is_select = bool(options) and not any("ref" in option for option in options)
         inner = "" if is_select else " ".join(self._join(children, base).split())
-        value = node.get("text", "") if role in _FIELDS else ""
+        is_editor = role == "generic" and "name" in node
+        value = node.get("text", "") if role in _FIELDS or is_editor else ""
         name = node.get("name") or node.get("placeholder") or ("" if value else node.get("text", ""))
         url = link_from(base, node["url"]) if not node.get("url", "#").startswith("#") else None
         self.targets[node["ref"]] = Target(node["ref"], "select" if is_select else role, name or inner, url)
