@@ -1,6 +1,6 @@
 """What users write: subagent files, skills, memory and drafts.
 
-Builders and the trainer may use the names in `__all__`, and `from ciri_harness import drafts`.
+Other plugins may use the names in `__all__`, and the module `ciri_harness.drafts`. All else is private.
 """
 
 from collections.abc import Iterable, Iterator

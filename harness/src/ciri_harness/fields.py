@@ -44,11 +44,11 @@ def _count(value: Any) -> Any:
     return value
 
 
-Entries = Annotated[list[str], Field(max_length=MOST_RULES), BeforeValidator(_entries)]
-Phrases = Annotated[list[str], Field(max_length=MOST_RULES), BeforeValidator(_phrases)]
-Decisions = Annotated[tuple[Literal["approve", "edit", "reject"], ...], BeforeValidator(_decisions)]
-Count = Annotated[int, Field(gt=0), BeforeValidator(_count)]
-Amount = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_count)]
+_Entries = Annotated[list[str], Field(max_length=MOST_RULES), BeforeValidator(_entries)]
+_Phrases = Annotated[list[str], Field(max_length=MOST_RULES), BeforeValidator(_phrases)]
+_Decisions = Annotated[tuple[Literal["approve", "edit", "reject"], ...], BeforeValidator(_decisions)]
+_Count = Annotated[int, Field(gt=0), BeforeValidator(_count)]
+_Amount = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_count)]
 
 
 class Fields(BaseModel):
@@ -59,26 +59,26 @@ class Fields(BaseModel):
     system_prompt: str = ""
     model: str | None = None
     #: opencode's map is read with its permissions.
-    tools: Entries | None = None
-    interrupt_on: dict[str, Decisions] = Field({}, max_length=MOST_RULES)
-    triggers: Phrases = []
+    tools: _Entries | None = None
+    interrupt_on: dict[str, _Decisions] = Field({}, max_length=MOST_RULES)
+    triggers: _Phrases = []
     examples: Annotated[list[str], BeforeValidator(_sentences)] = []
-    skills: Phrases = []
+    skills: _Phrases = []
     output_schema: dict[str, Any] | None = None
-    max_steps: Count | None = None
-    token_budget: Count | None = None
-    max_cost_usd: Amount | None = None
-    timeout_seconds: Amount | None = None
+    max_steps: _Count | None = None
+    token_budget: _Count | None = None
+    max_cost_usd: _Amount | None = None
+    timeout_seconds: _Amount | None = None
     read_only: bool = False
 
     # Claude Code
-    allowed_tools: Entries | None = None
-    disallowed_tools: Entries = []
+    allowed_tools: _Entries | None = None
+    disallowed_tools: _Entries = []
     permission_mode: str = "default"
-    max_turns: Count | None = None
+    max_turns: _Count | None = None
 
     # Copilot
-    agents: Phrases | None = None
+    agents: _Phrases | None = None
     disable_model_invocation: bool | None = None
     infer: bool = True
 
@@ -86,7 +86,7 @@ class Fields(BaseModel):
     permission: Any = None
     permissions: Any = None
     mode: str = ""
-    steps: Count | None = None
+    steps: _Count | None = None
     disable: bool = False
     disabled: bool = False
 

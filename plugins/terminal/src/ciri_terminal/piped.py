@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from ciri_core import App, Attachment, UsageError
 
-WAIT_SECONDS = 3
-MAX_BYTES = 10_000_000
+_WAIT_SECONDS = 3
+_MAX_BYTES = 10_000_000
 
 
 def read_request(app: App, words: Sequence[str]) -> tuple[str, list[Attachment]]:
@@ -24,16 +24,16 @@ def _input_comes(app: App) -> bool:
     if os.isatty(0):
         return False
     # Some callers leave a pipe open and never write to it.
-    if not (ready := select.select([0], [], [], WAIT_SECONDS)[0]):
-        app.warn(f"No input came within {WAIT_SECONDS} s, so ciri goes on without it. Add a `-` argument to wait.")
+    if not (ready := select.select([0], [], [], _WAIT_SECONDS)[0]):
+        app.warn(f"No input came within {_WAIT_SECONDS} s, so ciri goes on without it. Add a `-` argument to wait.")
     return bool(ready)
 
 
 def _read_input() -> str:
     with open(0, "rb", closefd=False) as stream:
-        data = stream.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise UsageError(f"The piped input is over {MAX_BYTES // 10**6} MB. Save it, and name the file in the request.")
+        data = stream.read(_MAX_BYTES + 1)
+    if len(data) > _MAX_BYTES:
+        raise UsageError(f"The piped input is over {_MAX_BYTES // 10**6} MB. Save it, and name it in the request.")
     if b"\0" in data:
         raise UsageError("The piped input is binary, not UTF-8 text. Save it, and attach it with @files:PATH.")
     return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")

@@ -58,7 +58,7 @@ class Session:
         self._request: asyncio.Task[None] | None = None
         #: Lines that came when nobody could read them.
         self._held: deque[str] = deque()
-        self._turn_began = time.monotonic()
+        self._turn_began: float | None = None
         self._main_has_spoken = False
         self._unreported: Result | None = None
 
@@ -135,8 +135,9 @@ class Session:
                 asyncio.get_running_loop().call_soon(self._pass_on_held)
         # After an interrupt the main agent ends before its children, whose panels should fold first.
         if (result := self._unreported) and not (result.status == "stopped" and self.running):
-            self._unreported = None
-            head, *details = reports.closing(result, time.monotonic() - self._turn_began)
+            length = time.monotonic() - self._turn_began if self._turn_began else 0
+            self._unreported = self._turn_began = None
+            head, *details = reports.closing(result, length)
             self.front.show(head, {"completed": "dim", "failed": "red"}.get(result.status, "yellow"))
             for line in [*details, *([] if result.status == "completed" else ["/resume goes on with it."])]:
                 self.front.show(f"  {line}", "dim")

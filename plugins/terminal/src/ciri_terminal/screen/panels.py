@@ -15,7 +15,7 @@ from ciri_core import TaskChanged, Usage
 from .. import reports
 from .paint import boxed, cropped
 
-STYLES = {"completed": "green", "failed": "red", "limit": "yellow", "stopped": "yellow"}
+_STYLES = {"completed": "green", "failed": "red", "limit": "yellow", "stopped": "yellow"}
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _BORDERS = ("cyan", "blue", "magenta")
 _MOST_DETAIL = 4
@@ -53,7 +53,7 @@ def spinner() -> str:
 
 def folded(end: TaskChanged) -> Text:
     """The one line that is left of a panel."""
-    style = STYLES[end.status]
+    style = _STYLES[end.status]
     return Text.assemble(
         (f"{reports.MARKS[end.status]} ", style),
         (reports.line(end.name), "bold"),
@@ -78,7 +78,7 @@ def draw(roots: Sequence[Panel], width: int, height: int, asking: str) -> list[T
         rows.append(Text(f"… and {len(everyone) - len(shown)} more", "dim"))
     counts = Counter(panel.state.status for panel, _ in everyone)
     title = Text("Subagents: " + ", ".join(f"{count} {status}" for status, count in counts.items()), "bold")
-    return list(boxed(title, rows, width, _BORDERS[0])) if room else [title][:height]
+    return list(boxed(title, rows, width, _BORDERS[0])) if room > 1 else [title][:height]
 
 
 def _panels(siblings: Sequence[Panel], width: int, detail: int, asking: str, depth: int) -> Iterator[Text]:
