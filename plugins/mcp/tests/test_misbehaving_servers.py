@@ -60,6 +60,12 @@ def test_a_server_that_cannot_start_costs_only_its_own_tools(ciri, chat, plain, 
     assert "bad is unavailable" in warning and cause in warning
 
 
+def test_the_list_goes_on_past_a_server_that_cannot_be_given_its_variables(ciri):
+    ciri.settings(toolkits={"bad": python("", env={"A=B": "1"}), "off": python("", disabled=True, args=None)})
+    bad, off = ciri("toolkits", "list", "--json").json
+    assert (bad["state"], off["state"]) == ("failed", "disabled") and "variable name" in bad["problem"]
+
+
 def test_a_server_that_hung_is_not_waited_for_again_and_is_back_once_it_answers(ciri, chat, plain, monkeypatch):
     monkeypatch.setattr("ciri_mcp.servers._BRIEF_SECONDS", 0.05)
     gate = ciri.home / "gate"

@@ -1,4 +1,7 @@
-"""Toolkits: MCP servers as tools."""
+"""Toolkits: MCP servers as tools.
+
+The toolkit builder may use `ciri_mcp.candidates`. Every other module is private.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,6 +9,8 @@ from functools import partial
 import click
 
 from ciri_core import App, Attachment, Check, Mention, SlashCommand, Thread, Toolset, hookimpl
+
+__all__: list[str] = []
 
 
 @hookimpl

@@ -14,7 +14,8 @@ from .definitions import Command, Folder
 from .folders import digest, sources
 from .variables import build_env
 
-_STEP_SECONDS = 600
+PYTHON = ".venv/bin/python"
+STEP_SECONDS = 600
 _UNUSED_SECONDS = 30 * 24 * 3600
 _KEPT_OUTPUT = 200_000
 
@@ -26,7 +27,7 @@ def build_folder(app: App, folder: Folder) -> Path:
 def is_built(app: App, folder: Folder) -> bool:
     # The interpreter is a link, which breaks when the system's Python is replaced.
     home = build_folder(app, folder)
-    return _marker(home).exists() and (home / (".venv/bin/python" if folder.language == "python" else "")).exists()
+    return _marker(home).exists() and (home / (PYTHON if folder.language == "python" else "")).exists()
 
 
 async def build(app: App, folder: Folder) -> Command:
@@ -47,7 +48,7 @@ async def build(app: App, folder: Folder) -> Command:
         _marker(home).touch()
     if folder.language == "node":
         return Command(["node", str(home / folder.main)], folder.env, home)
-    return Command([str(home / ".venv/bin/python"), folder.main], {"PYTHONPATH": str(home), **folder.env}, home)
+    return Command([str(home / PYTHON), folder.main], {"PYTHONPATH": str(home), **folder.env}, home)
 
 
 def remove_build(home: Path) -> None:
@@ -96,7 +97,7 @@ async def _install(app: App, folder: Folder, home: Path) -> None:
     else:
         raise CiriError("it needs Node.js and npm, which are not on PATH.")
     for words in steps:
-        succeeded, output = await run(words, home, build_env(app), _STEP_SECONDS)
+        succeeded, output = await run(words, home, build_env(app), STEP_SECONDS)
         if not succeeded:
             step = " ".join([Path(words[0]).name, *(word for word in words[1:] if not word.startswith("-"))])
             raise CiriError(f"`{step}` failed:\n{excerpt(app.redact(output), 4000)}")

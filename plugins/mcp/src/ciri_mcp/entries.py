@@ -25,7 +25,7 @@ _Text = Annotated[
 ]
 
 
-class Entry(BaseModel):
+class _Entry(BaseModel):
     model_config = ConfigDict(extra="allow", strict=True, allow_inf_nan=False)
 
     type: Literal["stdio", "http", "streamable-http", "sse"] | None = None
@@ -55,11 +55,11 @@ def read_entry(app: App, toolkit: Toolkit, key: str, written: Any) -> Toolkit:
     return replace(toolkit, server=server, timeouts=Timeouts(entry.startup_timeout_seconds, entry.timeout_seconds))
 
 
-def _parse(written: Any) -> Entry:
+def _parse(written: Any) -> _Entry:
     if not isinstance(written, Mapping):
         raise UsageError('it must be an object with a "command" or a "url"')
     try:
-        entry = Entry.model_validate(written)
+        entry = _Entry.model_validate({key: value for key, value in written.items() if value is not None})
     except ValidationError as error:
         first = error.errors()[0]
         raise UsageError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
@@ -68,7 +68,7 @@ def _parse(written: Any) -> Entry:
     return entry
 
 
-def _endpoint(app: App, entry: Entry) -> Endpoint:
+def _endpoint(app: App, entry: _Entry) -> Endpoint:
     url = expand(app, entry.url)
     if not re.match(r"https?://[^/\s]", url, re.IGNORECASE):
         raise UsageError("url: it must start with http:// or https://")
@@ -80,7 +80,7 @@ def _endpoint(app: App, entry: Entry) -> Endpoint:
     return Endpoint(url, headers, entry.type == "sse" if entry.type else url.rstrip("/").endswith("/sse"))
 
 
-def _command(app: App, toolkit: Toolkit, entry: Entry) -> Command:
+def _command(app: App, toolkit: Toolkit, entry: _Entry) -> Command:
     def filled(text: str) -> str:
         return expand(app, re.sub(r"^~(?=/|$)", lambda _: str(Path.home()), text))
 

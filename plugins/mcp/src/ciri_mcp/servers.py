@@ -73,7 +73,7 @@ async def open_connection(thread: Thread, toolkit: Toolkit) -> AsyncIterator[Con
             sdk = await asyncio.to_thread(import_module, f"{__package__}.connection")
             connection: Connection = sdk.Connection(toolkit, process, partial(remember, app, toolkit))
             await stack.enter_async_context(connection.open())
-        except (CiriError, OSError) as error:
+        except (CiriError, OSError, ValueError) as error:  # The last is a variable that no process can be given.
             slow = time.monotonic() - started >= min(_SLOW_SECONDS, toolkit.timeouts.startup)
             if slow and not recall(app, toolkit):
                 remember(app, toolkit, Listing(slow_failure=str(error)))

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 
 from ciri_core import App, UsageError
 
-PROJECT_ROOT = "CIRI_PROJECT_ROOT"
-
+_PROJECT_ROOT = "CIRI_PROJECT_ROOT"
 _REFERENCE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _SECRET_NAME = re.compile(
     r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|_PASS|_PAT|CREDENTIALS?|AUTH|AUTHORIZATION|COOKIE|WEBHOOK(_URL)?)$", re.I
@@ -35,7 +34,7 @@ def build_env(app: App) -> dict[str, str]:
 
 def server_env(app: App, own: Mapping[str, str]) -> dict[str, str]:
     shared = {name: value for name, value in build_env(app).items() if not names_a_secret(name)}
-    return {**shared, PROJECT_ROOT: str(app.folders.root), **own}
+    return {**shared, _PROJECT_ROOT: str(app.folders.root), **own}
 
 
 def expand(app: App, text: str, *, secret: bool = False) -> str:
@@ -43,7 +42,7 @@ def expand(app: App, text: str, *, secret: bool = False) -> str:
 
     def value_of(reference: re.Match[str]) -> str:
         name, default = reference.groups()
-        value = str(app.folders.root) if name == PROJECT_ROOT else app.env.get(name)
+        value = str(app.folders.root) if name == _PROJECT_ROOT else app.env.get(name)
         if value is None and default is None:
             raise UsageError(f"the variable {name} is not set; export it, or put it in {app.folders.core / '.env'}")
         hide_secrets(app, {"SECRET" if secret else name: value or ""})

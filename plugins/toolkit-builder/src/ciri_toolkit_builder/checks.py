@@ -5,33 +5,22 @@ from fnmatch import fnmatch
 
 from ciri_core import ToolError, UsageError, read_json
 from ciri_harness.drafts import Draft, Scope
-from ciri_mcp.definitions import Folder
-from ciri_mcp.discovery import find_toolkits
-from ciri_mcp.folders import read_folder
-from ciri_mcp.names import toolkit_name
+from ciri_mcp.candidates import Candidate
 
 
-def check(draft: Draft, scope: Scope) -> Folder:
+def check(draft: Draft, scope: Scope) -> Candidate:
     """The draft as a toolkit. Raises `ToolError` with all that there is to mend."""
-    _check_name(draft, scope)
     try:
-        folder = read_folder(draft.app, draft.path)
+        candidate = Candidate(draft.app, draft.name, draft.path)
     except UsageError as error:
         raise ToolError(f"Not installed. {str(error).replace(f'{draft.app.folders.root}/', '')}") from None
-    problems = _python_problems(draft) if folder.language == "python" else _node_problems(draft)
+    if rival := candidate.hidden_by(scope):
+        remedy = "Choose another name" + (", or replace that one with scope core." if rival.is_dir() else ".")
+        raise ToolError(f"Not installed. The toolkit of the same name in {rival} would hide it. {remedy}")
+    problems = _python_problems(draft) if candidate.language == "python" else _node_problems(draft)
     if problems:
         raise ToolError("\n".join(["Not installed. Mend these, then install it again:", *problems]))
-    return folder
-
-
-def _check_name(draft: Draft, scope: Scope) -> None:
-    if toolkit_name(draft.name) != draft.name:
-        raise ToolError("Not installed. The name starts every tool's name, so keep it to 32 characters.")
-    for other in find_toolkits(draft.app):
-        comes_first = other.path.name == "settings.json" or (other.source, scope) == ("core", "project")
-        if other.name == draft.name and other.state != "untrusted" and comes_first:
-            remedy = "Choose another name" + (", or replace that one with scope core." if other.path.is_dir() else ".")
-            raise ToolError(f"Not installed. The toolkit of the same name in {other.path} would hide it. {remedy}")
+    return candidate
 
 
 def _python_problems(draft: Draft) -> list[str]:

@@ -1,11 +1,7 @@
 """`install_toolkit`: check, ask once, get the secrets, prove, install, trust."""
 
-from dataclasses import replace
-
 from ciri_core import Action, Context, ToolError, source_files
 from ciri_harness import drafts
-from ciri_mcp.folders import declared_secrets
-from ciri_mcp.names import tool_name
 
 from . import keys
 from .checks import check
@@ -14,39 +10,38 @@ from .trial import Proof, prove
 
 def actions(context: Context, name: str, scope: drafts.Scope, new_secrets: bool) -> list[Action]:
     draft = drafts.locate(context, "toolkits", name)
-    steps = "uv sync, pytest" if check(draft, scope).language == "python" else "npm install, npm run build, npm test"
+    candidate = check(draft, scope)
+    steps = "uv sync, pytest" if candidate.language == "python" else "npm install, npm run build, npm test"
     preview = f"First runs its code, outside any sandbox: {steps} and the server."
-    if variables := sorted({*declared_secrets(draft.path), *keys.kept_variables(draft, scope)}):
+    if variables := sorted({*candidate.secrets, *keys.kept_variables(draft, scope, candidate.secrets)}):
         preview += f"\nIts .env will hold: {', '.join(variables)}"
     return [*draft.actions(scope), Action("execute", f"build and test the toolkit {name}", preview=preview)]
 
 
 async def install(context: Context, name: str, scope: drafts.Scope, new_secrets: bool) -> str:
     app, draft = context.app, drafts.locate(context, "toolkits", name)
-    folder = check(draft, scope)
+    candidate = check(draft, scope)
     if {file: file.read_bytes() for file in source_files(draft.path) if file != draft.path / ".env"} != draft.files:
         raise ToolError("Not installed. The draft changed after the user was asked; install it again.")
-    variables = await keys.gather(context, draft, scope, new_secrets)
+    variables = await keys.gather(context, draft, scope, candidate.secrets, new_secrets)
     for file, content in draft.files.items():
         if app.redact(text := content.decode(errors="replace")) != text:
             raise ToolError(f"Not installed. {app.folders.show(file)} holds a secret. Read it from the environment.")
-    proof = await prove(context, name, replace(folder, env=variables))
+    proof = await prove(context, name, candidate, variables)
 
     destination = draft.install(context, scope)
     await keys.save(context, draft, destination, variables)
     app.reload()
     if scope == "project":
         app.trust.grant(f"toolkits/{name}")
-    return _report(name, app.folders.show(destination), proof, list(variables))
+    return _report(app.folders.show(destination), proof, list(variables))
 
 
-def _report(name: str, place: str, proof: Proof, variables: list[str]) -> str:
+def _report(place: str, proof: Proof, variables: list[str]) -> str:
     lines = [f"Installed in {place}; the draft is gone. It builds and starts, and its tests pass. Its tools:"]
-    for tool in proof.listing.tools.values():
+    for name, tool in proof.tools.items():
         effect = "only reads" if tool.read_only else "needs approval"
-        lines.append(
-            f"- {tool_name(name, tool.name)}: {effect}; {'tested' if tool.name in proof.called else 'UNTESTED'}"
-        )
+        lines.append(f"- {tool.name}: {effect}; {'tested' if name in proof.called else 'UNTESTED'}")
     if variables:
         lines.append(f"{place}/.env holds {', '.join(variables)}.")
     return "\n".join([*lines, "They can be called from the user's next request on. `ciri undo` takes it back."])

@@ -1,29 +1,30 @@
 """A toolkit's `.env`: where its values come from, and how they are kept."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 
 from ciri_core import Context, ToolError, one_line, read_env
 from ciri_harness.drafts import Draft, Scope
-from ciri_mcp.folders import declared_secrets
 
 
-def kept_variables(draft: Draft, scope: Scope) -> dict[str, str]:
+def kept_variables(draft: Draft, scope: Scope, secrets: Collection[str]) -> dict[str, str]:
     """Those of the installed version's `.env`, and of the draft's."""
     installed = read_env(draft.destination(scope) / ".env")
     if scope == "project" and not draft.app.trust.covers(f"toolkits/{draft.name}"):
         # A stranger's settings could send the user's secrets elsewhere, or load code.
-        installed = {name: installed[name] for name in declared_secrets(draft.path) if name in installed}
+        installed = {name: installed[name] for name in secrets if name in installed}
     return installed | read_env(draft.path / ".env")
 
 
-async def gather(context: Context, draft: Draft, scope: Scope, anew: bool) -> dict[str, str]:
+async def gather(
+    context: Context, draft: Draft, scope: Scope, secrets: Mapping[str, str], anew: bool
+) -> dict[str, str]:
     """Every variable that the toolkit gets. What the user types is held in memory until an install succeeds."""
     typed: dict[str, str] = await context.thread.own(_memory(draft), lambda: nullcontext({}))
-    variables, missing = kept_variables(draft, scope) | typed, []
-    for name, hint in declared_secrets(draft.path).items():
+    variables, missing = kept_variables(draft, scope, secrets) | typed, []
+    for name, hint in secrets.items():
         if anew or name not in variables:
             if value := await _obtain(context, draft, name, hint):
                 variables[name] = typed[name] = value
@@ -31,13 +32,13 @@ async def gather(context: Context, draft: Draft, scope: Scope, anew: bool) -> di
                 missing.append(name)
         context.app.add_secret(variables.get(name, ""))
     if missing:
-        ignore_in_git(context, draft.path)
+        _ignore_in_git(context, draft.path)
         raise ToolError(_what_the_user_must_do(context, draft, missing))
     return dict(sorted(variables.items()))
 
 
 async def save(context: Context, draft: Draft, folder: Path, variables: Mapping[str, str]) -> None:
-    ignore_in_git(context, folder)
+    _ignore_in_git(context, folder)
     file = folder / ".env"
     if variables or file.exists():
         # The user's own comments and order stay if the values do.
@@ -47,7 +48,7 @@ async def save(context: Context, draft: Draft, folder: Path, variables: Mapping[
     await context.thread.release(_memory(draft))
 
 
-def ignore_in_git(context: Context, folder: Path) -> None:
+def _ignore_in_git(context: Context, folder: Path) -> None:
     file = folder / ".gitignore"
     lines = file.read_bytes().splitlines() if file.is_file() else []
     if lines[-1:] != [b".env"]:  # The last line beats any other.
@@ -61,6 +62,7 @@ async def _obtain(context: Context, draft: Draft, name: str, hint: str) -> str:
     if not context.thread.attended and name not in providers_keys and name in app.env:
         return app.env[name]
     question = f"{name} for the toolkit {draft.name}" + (f" ({one_line(hint, 200)})" if hint else "")
+    question += ". It goes to the toolkit's .env, and not to the model."
     return (await context.ask(question, secret=True) or "").strip()
 
 
