@@ -8,7 +8,7 @@ from functools import partial
 
 import click
 
-from ciri_core import App, Attachment, Check, Mention, SlashCommand, Thread, Toolset, hookimpl
+from ciri_core import App, Attachment, Check, Context, Mention, Section, SlashCommand, Thread, Toolset, hookimpl
 
 __all__: list[str] = []
 
@@ -24,6 +24,15 @@ def ciri_tools(thread: Thread) -> Iterator[Toolset]:
             from .tools import load_tools
 
             yield Toolset(toolkit.name, partial(load_tools, thread, toolkit))
+
+
+@hookimpl
+def ciri_prompt(context: Context) -> Iterator[Section]:
+    """A model that is not sent the tools must still know what there is to search."""
+    names = [tool.name for tool in context.tools]
+    if "find_tools" in names:
+        toolkits = sorted({name.partition("__")[0] for name in names if "__" in name})
+        yield Section(f"These toolkits are connected, and `find_tools` finds their tools: {', '.join(toolkits)}")
 
 
 @hookimpl
