@@ -85,7 +85,7 @@ def test_a_signed_in_site_is_asked_for_once_then_read_and_used(ciri, model, site
     before = tabs(address)
     terminal = ciri.terminal("do", "Ask for leave", "--yes", *RESEARCHER)
     terminal.expect("browser(127.0.0.1)")
-    assert "/leave" not in site.paths
+    assert "act on 127.0.0.1 as you" in terminal.text and "/leave" not in site.paths
     terminal.send("y\r")
     assert terminal.wait() == 0, terminal.text
 
@@ -197,7 +197,7 @@ def test_styled_controls_can_be_used_and_each_use_asks_only_once(ciri, model, si
     note = on("Note", "browser_type", text="Thanks")
     model.script(visit(site.url), note, on("Agree"), call("browser_click", target="By post"), "Done.")
     terminal = ciri.terminal("do", "Fill it in", "--agent", "clerk")
-    for shown in ('"target": "e', '"target": "By post"'):
+    for shown in ('Target: checkbox "Agree"', "Target: By post"):
         terminal.expect(shown)
         terminal.send("y\r")
 

@@ -10,7 +10,7 @@ from playwright.async_api import Error, Locator, Page
 from w3lib.encoding import html_to_unicode
 from yarl import URL
 
-from ciri_core import Action, Context, Image, ToolError, ToolResult
+from ciri_core import Action, Context, Image, ToolError, ToolResult, one_line
 
 from .addresses import link_from, web_url
 from .chrome import cause_of
@@ -36,11 +36,25 @@ _SIGN_IN = (
 _judged_hosts: WeakKeyDictionary[Context, str | None] = WeakKeyDictionary()
 
 
-def actions(context: Context, url: str | None) -> list[Action]:
+def actions(context: Context, url: str | None = None, target: str = "", text: str = "") -> list[Action]:
     """What a call would touch: this URL, or else the page that is open."""
-    address = web_url(_tab_of(context).permitted_url if url is None else url)
-    _judged_hosts[context] = address.host
-    return [Action("account", str(address))]
+    if url is not None:
+        action = _visit(web_url(url))
+    else:
+        tab = _tab_of(context)
+        view = tab.views.get(tab.page) if tab.is_open else None
+        if view and (known := view.targets.get(target)):  # An id means nothing to the user.
+            target = f'{known.role} "{one_line(known.name, 200)}"'
+        facts = {"Page": tab.permitted_url, "Target": target, "Text": text}
+        preview = "\n".join(f"{name}: {value}" for name, value in facts.items() if value)
+        action = Action("account", tab.permitted_url, preview=preview)
+    _judged_hosts[context] = URL(action.target).host
+    return [action]
+
+
+def _visit(url: URL) -> Action:
+    preview = f"{url}\nApproving lets agents read and act on {url.host} as you, in your browser, in this thread."
+    return Action("account", str(url), preview=preview)
 
 
 def _tab_of(context: Context) -> Tab:
@@ -137,7 +151,7 @@ def _hint(error: Error) -> str:
 
 async def _permit(context: Context, url: URL) -> None:
     """Under `interrupt_on` or an `ask` rule, the user is asked once for a call, not at each of its steps."""
-    action = Action("account", str(url))
+    action = _visit(url)
     answered = context.approved and url.host == _judged_hosts.get(context)
     if not answered or context.denies(action):
         await context.permit(action)

@@ -15,10 +15,10 @@ def _fetching(context: Context, url: str, **_: object) -> list[Action]:
     return [Action("network", str(address), harmless=Provenance.of(context.thread).allows(address))]
 
 
-def _browsing(context: Context, url: str | None = None, **_: object) -> list[Action]:
+def _browsing(context: Context, **arguments: str) -> list[Action]:
     from . import browser
 
-    return browser.actions(context, url)
+    return browser.actions(context, **arguments)
 
 
 _in_the_tab = tool(effects={"account"}, actions=_browsing, family="browser")
