@@ -113,7 +113,7 @@ def test_the_list_fills_the_cache_and_a_warm_start_launches_and_imports_nothing(
     crash = {"command": "sh", "args": ["-c", r"printf '\033[2Jboom' >&2"]}
     ciri.settings(toolkits={"kit": plain(), "crash": crash})
     ciri.write(ciri.core / "toolkits/kit/package.json", {"main": "index.js"})
-    listed = ciri("toolkits", "list").stdout
+    listed = ciri("toolkits").stdout
     assert "kit: ready, 11 tools" in listed and "kit__about, kit__cancelled" in listed and "kit: hidden" in listed
     assert "crash: failed" in listed and r"\x1b[2Jboom" in listed
 

@@ -37,12 +37,18 @@ def ciri_prompt(context: Context) -> Iterator[Section]:
 
 @hookimpl
 def ciri_commands() -> list[click.Command | SlashCommand]:
-    @click.group()
-    def toolkits() -> None:
+    json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
+
+    @click.group(invoke_without_command=True)
+    @json_option
+    @click.pass_context
+    def toolkits(context: click.Context, as_json: bool) -> None:
         """Toolkits: MCP servers whose tools agents can call."""
+        if not context.invoked_subcommand:
+            context.forward(list_toolkits)
 
     @toolkits.command("list")
-    @click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
+    @json_option
     @click.pass_obj
     def list_toolkits(app: App, as_json: bool) -> None:
         """Connect to each toolkit, and show its state and tools."""
