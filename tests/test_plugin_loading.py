@@ -19,6 +19,7 @@ MISBEHAVING = {
     "prints": ("print('hello from a plugin')", "printed: hello from a plugin"),
     "raises": ("@hookimpl\ndef ciri_subagents(): raise KeyError('x')", "failed in ciri_subagents: KeyError"),
     "mistyped": ("@hookimpl\ndef ciri_tools(): return ['ls']", "returned str, not Tool or Toolset"),
+    "hollow": ("@hookimpl\ndef ciri_subagents(): return Subagent('z', None, '')", "must have text as its name"),
     "watcher": ("@hookimpl\ndef ciri_event(): 1 / 0", "failed in ciri_event: ZeroDivisionError"),
     "misroutes": ("@hookimpl\ndef ciri_route(): return lambda: 3", "failed in ciri_route"),
 }

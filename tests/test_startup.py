@@ -38,3 +38,9 @@ def test_each_model_call_starts_with_the_one_before(ciri, model):
         assert request.messages[: len(before.messages)] == before.messages
         latest[request.first] = request
     assert (len(latest), len(model.requests)) == (2, 8)
+
+
+def test_ctrl_c_during_the_first_imports_exits_quietly(ciri, tmp_path):
+    ciri.write(tmp_path / "shadow/pluggy.py", "raise KeyboardInterrupt")
+    run = ciri("do", "hello", env={"PYTHONPATH": str(tmp_path / "shadow")})
+    assert (run.code, run.stderr) == (130, "")

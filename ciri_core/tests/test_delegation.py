@@ -259,3 +259,20 @@ def test_a_subagents_own_run_may_delegate_side_by_side_with_one_slot(kernel):
     kernel.subagents = [agent("program", run=run), agent("worker")]
     kernel.script(worker=["x"])
     assert kernel.run(agent="program").text == "x x x"
+
+
+def test_a_child_stopped_while_queued_still_has_its_job_when_continued(kernel):
+    kernel.files.settings(subagent={"max_parallel": 1})
+    kernel.subagents = [Subagent("worker", "", "")]
+    jobs = [("task", {"subagent_type": "worker", "description": job, "run_in_background": True}) for job in "AB"]
+    stop = [("stop_task", {"task_id": name}) for name in ("t2", "t1")]
+    steps = [jobs, stop, [("message_task", {"task_id": "t2", "message": "Go on."})], "done"]
+
+    async def brain(prompt):
+        if prompt.context.task_id == "t1":
+            await asyncio.Event().wait()
+        return steps.pop(0) if prompt.context.task_id == "main" else f"I was told: {prompt.messages[0].text}"
+
+    kernel.brain = brain
+    kernel.run()
+    assert kernel.results()[-1].endswith("I was told: B\n\nGo on.")

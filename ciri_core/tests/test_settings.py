@@ -106,3 +106,15 @@ def test_the_project_root_is_the_nearest_marked_folder_short_of_home(kernel, mon
 def test_a_models_name_cannot_send_a_key_to_an_address(kernel):
     with pytest.raises(UsageError, match="cannot hold an address"):
         kernel.thread().model("openai/http://127.0.0.1:1/x")
+
+
+def test_a_broken_line_in_an_env_file_is_named_but_not_shown(kernel):
+    kernel.files.write(kernel.files.core / ".env", "A=1\n\n# A note\n\nB_KEY: sk-hidden-value\n")
+    with pytest.raises(UsageError, match=r"\.env:5: is not NAME=value$"):
+        _ = kernel.app().env
+
+
+def test_a_secret_is_hidden_in_a_url_and_in_json(kernel):
+    app = kernel.app()
+    app.add_secret('ab+c/d="efg')
+    assert app.redact('?key=ab%2Bc%2Fd%3D%22efg {"key": "ab+c/d=\\"efg"}') == '?key=[secret] {"key": "[secret]"}'

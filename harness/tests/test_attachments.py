@@ -29,6 +29,15 @@ def test_files_folders_and_skills_reach_the_subagent_that_takes_the_request(ciri
     assert not any(text in told for text in ("app.log", "unattached"))
 
 
+def test_a_gitignore_above_the_repository_hides_nothing(ciri, model):
+    ciri.write("../.gitignore", "*")
+    ciri.write(".git/HEAD", "")
+    ciri.write("src/app.py", "")
+    model.script("Done.")
+    ciri("do", "See @folders:src")
+    assert "app.py" in model.requests[0].first
+
+
 @pytest.mark.parametrize("name", ["photo.PNG", "scan.pdf"])
 def test_an_image_or_a_scanned_pdf_arrives_as_a_picture(ciri, model, run, name):
     Image.new("RGB", (60, 60), "red").save(ciri.project / name)

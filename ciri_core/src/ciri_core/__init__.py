@@ -1,8 +1,8 @@
 """The kernel of ciri. Plugins and programs import only these names, which stay from release to release."""
 
-from .app import App, read_env
+from .app import App
 from .config.folders import write_atomically
-from .config.settings import MODES, read_json
+from .config.settings import MODES, read_env, read_json
 from .config.trust import source_files
 from .context import Context
 from .errors import CiriError, ContextFull, LimitReached, ModelError, ToolError, UsageError

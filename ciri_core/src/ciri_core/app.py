@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from .config.folders import Folders, write_atomically
-from .config.settings import Mode, Settings, merge, read_json, read_settings, split_by_trust
+from .config.settings import Mode, Settings, merge, read_env, read_json, read_settings, split_by_trust
 from .config.trust import Trust
 from .errors import UsageError
 from .journal.store import Journal
@@ -23,21 +24,8 @@ from .values.models import Provider
 from .values.subagents import Roster
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
-# A shorter value is a placeholder, and hiding it would garble ordinary text.
-_SHORTEST_SECRET = 8
-
-
-def read_env(path: Path) -> dict[str, str]:
-    """The variables in a `.env` file, if there is one. `${…}` in a value is not expanded."""
-    if not path.is_file():
-        return {}
-    from dotenv import dotenv_values
-
-    try:
-        values = dotenv_values(path, encoding="utf-8-sig", interpolate=False)
-    except (OSError, UnicodeError) as error:
-        raise UsageError(f"{path}: cannot be read as UTF-8 text: {error}") from None
-    return {name: value for name, value in values.items() if value}
+# A shorter value is a placeholder, or a word such as "postgres", and hiding it would garble ordinary text.
+_SHORTEST_SECRET, _SHORTEST_SECRET_WORD = 8, 12
 
 
 @dataclass(frozen=True)
@@ -54,7 +42,7 @@ class App:
     def __init__(
         self, *, on_warning: Callable[[str], None] | None = None, plugins: Mapping[str, object] | None = None
     ) -> None:
-        self.folders = Folders.find()
+        self.folders = Folders._find()
         self._on_warning = on_warning or (lambda text: None)
         self._warned: set[str] = set()
         self._flags: dict[str, Any] = {}
@@ -126,9 +114,9 @@ class App:
         self.reload()
 
     def add_secret(self, value: str) -> None:
-        """Keeps this value from models, the journal and warnings."""
-        if len(value) >= _SHORTEST_SECRET:
-            self._secrets.add(value)
+        """Keeps this value from models, the journal and warnings, also as a URL or JSON spells it."""
+        if len(value) >= (_SHORTEST_SECRET_WORD if value.isalpha() else _SHORTEST_SECRET):
+            self._secrets |= {value, quote(value, safe=""), json.dumps(value)[1:-1]}
 
     def redact(self, text: str) -> str:
         for secret in sorted(self._secrets, key=len, reverse=True):

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shlex
 import sys
 from typing import Any, NoReturn
 
@@ -19,9 +20,12 @@ class _Root(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """`ciri` and `ciri --model M` mean the default command."""
         own = {option for parameter in self.get_params(ctx) for option in parameter.opts}
-        implied = not args or (args[0].startswith("-") and args[0] not in own)
-        if implied and _DEFAULT_COMMAND in self.commands and not ctx.resilient_parsing:
+        # With no arguments, the shell is completing a command's name.
+        implied = args[0].startswith("-") and args[0] not in own if args else not ctx.resilient_parsing
+        if implied and _DEFAULT_COMMAND in self.commands:
             args = [_DEFAULT_COMMAND, *args]
+        if args and " " in args[0] and not ctx.resilient_parsing:
+            raise UsageError(f"That is not a command. To run it as a request: ciri do {shlex.quote(args[0])}")
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -108,7 +108,7 @@ class Context:
             self._task.record("refused", what=self._tool.name if self._tool else self.agent.name)
             return None
         async with self._task.seat.waiting():
-            answer = await self.thread.ask(Question(text, choices, secret, self._task.lineage))
+            answer = await self.thread.ask(Question(text, choices, secret, self._task.lineage, self.task_id))
         if answer and not secret:
             self._task.record("said", text=answer)
         return answer

@@ -37,6 +37,10 @@ class LimitReached(CiriError):
     """An agent has used up its steps, tokens, money or time."""
 
 
+class BudgetSpent(LimitReached):
+    """The whole request is out of tokens or money. `ciri resume` goes on with every agent that this stops."""
+
+
 def describe(error: BaseException) -> str:
     """The cause in one phrase. Only unexpected errors need their type to make sense."""
     while isinstance(error, BaseExceptionGroup):

@@ -1,14 +1,14 @@
 """Strict JSON, and JSON Schema checks. jsonschema is imported on first use, as most requests never need it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 from .text import excerpt
 
 
-def parse_json(text: str) -> Any:
+def parse_json(text: str | bytes) -> Any:
     """Raises `ValueError` for all that other programs would not read, such as `NaN`."""
 
     def refuse(constant: str) -> None:
@@ -35,6 +35,8 @@ def schema_problem(schema: Any) -> str:
     """Why this is not a JSON Schema, or nothing."""
     from jsonschema import SchemaError
     from jsonschema.validators import Draft202012Validator, validator_for
+    from referencing import Registry, Resource
+    from referencing.jsonschema import DRAFT202012
 
     if not isinstance(schema, Mapping):
         return "a schema must be a JSON object"
@@ -42,4 +44,17 @@ def schema_problem(schema: Any) -> str:
         validator_for(schema, Draft202012Validator).check_schema(dict(schema))
     except SchemaError as error:
         return f"{error.json_path}: {excerpt(error.message, 300)}"
-    return ""
+    root = Resource.from_contents(schema, DRAFT202012)
+    return next(_dangling(root, Registry().resolver_with_root(root)), "")
+
+
+def _dangling(part: Any, resolver: Any) -> Iterator[str]:
+    from referencing.exceptions import Unresolvable
+
+    if isinstance(part.contents, Mapping) and isinstance(reference := part.contents.get("$ref"), str):
+        try:
+            resolver.lookup(reference)
+        except Unresolvable:
+            yield f"its $ref {excerpt(reference, 300)} leads to no part of it"
+    for inner in part.subresources():
+        yield from _dangling(inner, resolver.in_subresource(inner))

@@ -48,7 +48,7 @@ class Thread:
         interactive: bool = False,
     ) -> None:
         self.app = app
-        self.id = app.threads.find(id) if id else secrets.token_hex(4)
+        self.id = app.threads.find(id) if id else secrets.token_hex(6)
         self._listener, self._user, self._interactive = listener, user, interactive
         self._warned_through = app._on_warning
         self._log = Logbook(app, self.id)
@@ -128,7 +128,7 @@ class Thread:
 
     @property
     def jobs(self) -> Sequence[Job]:
-        """Background commands. Each has an `id`, `title` and `status`, and `str` gives its output."""
+        """Background commands."""
         return list(self._tree.jobs.all.values())
 
     def message(self, text: str, task_id: str = MAIN) -> None:
@@ -147,7 +147,7 @@ class Thread:
     async def stop(self, task_id: str) -> None:
         """From the user: stops a subagent with its descendants, or a background command."""
         job = self._tree.jobs.all.get(task_id)
-        await (job.stop() if job else self._tree.stop(self._find(task_id), "stopped by the user"))
+        await (job._stop() if job else self._tree.stop(self._find(task_id), "stopped by the user"))
 
     def _find(self, task_id: str) -> TaskRecord:
         if task_id not in self._log.ledger.tasks:

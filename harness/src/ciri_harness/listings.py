@@ -23,7 +23,10 @@ async def list_files(app: App, folder: Path) -> tuple[list[str], bool]:
     places = [sysconfig.get_path("scripts"), *filter(os.path.isabs, os.get_exec_path())]
     if not (ripgrep := shutil.which("rg", path=os.pathsep.join(places))):
         raise CiriError("ripgrep (rg) is not installed")
-    options = ("--no-config", "--files", "--null", "--hidden", "--no-require-git", "--glob=!.git", "--no-messages")
+    options = ["--no-config", "--files", "--null", "--hidden", "--glob=!.git", "--no-messages"]
+    # With this, ripgrep also obeys a .gitignore above the repository, such as the `*` of one kept for dotfiles.
+    if not any((above / ".git").exists() for above in (folder, *folder.parents)):
+        options.append("--no-require-git")
     output = bytearray()
     async with spawn(ripgrep, *options, cwd=folder, env=app.command_env(), stdout=asyncio.subprocess.PIPE) as process:
         assert process.stdout

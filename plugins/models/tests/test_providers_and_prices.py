@@ -59,6 +59,13 @@ def test_commands_inherit_no_providers_key(ciri, env, model):
     assert App().command_env().keys() & {*keys, "WEATHER_API_KEY"} == {"WEATHER_API_KEY"}
 
 
+def test_a_retired_model_is_not_offered_but_keeps_its_price(env):
+    env(ANTHROPIC_API_KEY="secret")
+    app, retired = App(), "anthropic/claude-sonnet-4-5"
+    assert retired not in app.providers["anthropic"].prices()
+    assert Thread(app).model(retired).price
+
+
 def test_the_default_model_follows_the_keys_in_order(env):
     order = ["anthropic", "openai", "gemini", "openrouter", "deepseek", "xai", "mistral", "groq"]
     env(CIRI_MODEL=None, **{f"{name.upper()}_API_KEY": "secret" for name in order})

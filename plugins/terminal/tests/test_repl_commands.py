@@ -24,7 +24,7 @@ def test_piped_lines_run_in_turn(ciri, model):
     ):
         assert expected in run.stdout
     assert re.search(r"This thread  [\d,]+ in  \d+ out  cost unknown", run.stdout)
-    assert re.search(r"\* \w{8} .* afresh\n  \w{8} .* write\n", run.stdout)
+    assert re.search(r"\* \w{12} .* afresh\n  \w{12} .* write\n", run.stdout)
     assert not (ciri.project / "a.txt").exists()
     assert [request.model for request in model.requests] == ["scripted", "scripted", "other"]
     assert len(model.requests[-1].texts("user")) == 1

@@ -18,7 +18,8 @@ def test_an_ordinary_job_in_workspace_mode_asks_nothing(ciri, model, git, sandbo
         call("execute", command="git diff"),
         "Fixed.",
     )
-    assert ciri("do", "Fix it.", "--mode", "workspace").code == 0
+    # ciri's own pytest plugin may be in a checkout under /tmp, which the sandbox hides.
+    assert ciri("do", "Fix it.", "--mode", "workspace", env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}).code == 0
     *_, tests, diff = model.requests[-1].results
     assert "1 passed" in tests and "+    return 42" in diff
 

@@ -27,7 +27,10 @@ async def brief(task: Task) -> str:
     """Returns the system prompt, and adds the opening message unless the agent is resuming."""
     app, opens = task.thread.app, task.conversation.opening is None
     sections = [Section(task.agent.system_prompt)]
-    if not task.model.small:
+    # The main agent only passes on a request that names its subagent, so it needs no model.
+    request = task.conversation.brief
+    passes_it_on = request.get("direct") and request["key"] not in task.conversation.memos
+    if not passes_it_on and not task.model.small:
         sections.append(Section(_surroundings(task)))
         sections += await _subagent_sections(task, opens)
         sections += app.plugins.collect("ciri_prompt", context=Context(task))

@@ -10,13 +10,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..context import Context
-from ..errors import ToolError, describe
+from ..errors import BudgetSpent, ToolError, describe
 from ..permissions.approvals import Call, permit
 from ..schemas import parse_json
 from ..text import excerpt
 from ..values.events import ToolEnded, ToolStarted
 from ..values.messages import Message, ToolCall
 from ..values.tools import ToolResult
+from .inference import check_budgets
 
 if TYPE_CHECKING:
     from .task import Task
@@ -48,10 +49,14 @@ async def run_calls(task: Task, calls: Sequence[ToolCall]) -> list[Message]:
     """Runs them side by side. Whatever goes wrong with one becomes its result."""
     with task.seat.calling(len(calls)):
         if len(calls) == 1:
-            return [await _answer(task, calls[0])]
-        async with asyncio.TaskGroup() as group:
-            answers = [group.create_task(_answer(task, call)) for call in calls]
-    return [answer.result() for answer in answers]
+            results = [await _answer(task, calls[0])]
+        else:
+            async with asyncio.TaskGroup() as group:
+                answers = [group.create_task(_answer(task, call)) for call in calls]
+            results = [answer.result() for answer in answers]
+    if None in results:
+        check_budgets(task)
+    return [result for result in results if result]
 
 
 def abandon_calls(task: Task) -> None:
@@ -65,10 +70,14 @@ def abandon_calls(task: Task) -> None:
         _record_result(Context(task), call, result)
 
 
-async def _answer(task: Task, call: ToolCall) -> Message:
+async def _answer(task: Task, call: ToolCall) -> Message | None:
+    """None if the request's budget cut it short, which leaves it for a resume to finish."""
     context = Context(task, task.toolbox.in_scope.get(call.name), call.id)
     try:
         result = await _run(context, call)
+    except BudgetSpent:
+        task.seat.call_ended()
+        return None
     except (Exception, SystemExit) as error:
         result = ToolResult(describe(error), failed=True)
     except asyncio.CancelledError:
@@ -89,6 +98,8 @@ async def _run(context: Context, call: ToolCall) -> ToolResult:
         names = ", ".join(tool.name for tool in task.shown_tools) or "none"
         raise ToolError(f"Unknown tool {call.name!r}: it is not available to you. Your tools are: {names}.")
     given = json.loads(call.arguments)
+    if _BROKEN in given and task.conversation.messages[-1].cut:
+        raise ToolError("Your reply reached the output limit inside this call, so nothing ran. Do it in smaller parts.")
     if _BROKEN in given:
         raise ToolError(f"The arguments are not valid JSON, so nothing ran: {given[_BROKEN]}")
 

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..errors import describe
+from ..permissions.rules import Rule
 from ..values.subagents import Roster, Subagent
 from ..values.tools import Tool, Toolset
 from .delegation import DELEGATION_TOOLS
@@ -52,6 +53,19 @@ class Catalog:
         names = [name for name, tool in self.tools.items() if scope.includes(tool)]
         patterns = [f"{name}__*" for name in self.toolsets if scope.reaches(name)]
         return Grant(names + patterns, scope.unknown(self.tools.values(), self.toolsets))
+
+    def idle_rules(self) -> list[Rule]:
+        """The user's rules that name nothing. A toolkit's tools may well be missing from one project."""
+        app = self._thread.app
+        permissions = app.settings.permissions
+        rules = [*app._allowed, *map(Rule.parse, (*permissions.allow, *permissions.ask, *permissions.deny))]
+        return [
+            rule
+            for rule in rules
+            if "__" not in rule.tool
+            and not any(map(rule.names, self.tools.values()))
+            and not self.roster.find(rule.tool)
+        ]
 
     async def toolbox(self, agent: Subagent, *, delegates: bool) -> Toolbox:
         scope = Scope(agent)

@@ -33,7 +33,7 @@ async def task(
     parent = context._task
     child = parent.assign(context._call_id, subagent_type, description, name=name, background=run_in_background)
     if not run_in_background:
-        return str(await parent.wait_for(child))
+        return await parent.result_of(child)
     await asyncio.sleep(0)  # Lets it take a free slot, so that its status is true.
     # Even if it has ended by now, its result comes once, as mail.
     status = child.status if child.unfinished else "running"
@@ -48,7 +48,7 @@ async def check_background(context: Context, task_id: str = "", wait_seconds: An
     if not task_id:
         return _overview(context)
     job = jobs.find(task_id, caller)
-    running = job.runner if job else context._task.tree.runner_of(_descendant(context, task_id))
+    running = job._runner if job else caller.tree.runner_of(_descendant(context, task_id))
     if running and wait_seconds:
         async with caller.seat.waiting():
             await asyncio.wait([running], timeout=min(wait_seconds, _LONGEST_WAIT))
@@ -59,24 +59,23 @@ async def check_background(context: Context, task_id: str = "", wait_seconds: An
 async def message_task(context: Context, task_id: str, message: Annotated[str, Field(min_length=1)]) -> str:
     """Steer a running task, or continue a finished one, which remembers its work, and get its new result."""
     caller, target = context._task, _descendant(context, task_id)
-    continued = (caller.id, context._call_id) in context._task.log.ledger.assigned
-    if not continued and context._task.tree.accepts_mail(target):
-        context._task.tree.post(
-            target, f"Message from the agent that gave you this work:\n{message}", key=context._call_id
-        )
+    continued = (caller.id, context._call_id) in caller.log.ledger.assigned
+    if not continued and caller.tree.accepts_mail(target):
+        text = f"Message from the agent that gave you this work:\n{message}"
+        caller.tree.post(target, text, key=f"{caller.id}:{context._call_id}")
         return f"task_id: {target.id}\nstatus: {target.status}\n\nIt reads the message before its next step."
     if target.parent is not caller.state:
         raise ToolError(f"{task_id} has ended, and only the agent that started it can continue it.")
-    if not continued and (ending := context._task.tree.runner_of(target)):
+    if not continued and (ending := caller.tree.runner_of(target)):
         await asyncio.wait([ending])
-    return str(await caller.wait_for(caller.assign(context._call_id, target.agent, message, again=target)))
+    return await caller.result_of(caller.assign(context._call_id, target.agent, message, again=target))
 
 
 @tool(effects=(), family="delegation")
 async def stop_task(context: Context, task_id: str) -> str:
     """Stop a task with its descendants, or a background command, and get what it had."""
     if job := context._task.tree.jobs.find(task_id, context._task):
-        await job.stop()
+        await job._stop()
         return str(job)
     target = _descendant(context, task_id)
     await context._task.tree.stop(target, f"stopped by {context.agent.name}")
@@ -88,7 +87,7 @@ DELEGATION_TOOLS = (task, check_background, message_task, stop_task)
 
 def _descendant(context: Context, task_id: str) -> TaskRecord:
     target = context._task.log.ledger.tasks.get(task_id)
-    if not target or not target.parent or context._task.state not in target.parent.lineage():
+    if not target or not target.parent or context._task.state not in target.parent._lineage():
         raise ToolError(f"You have no task or running command {task_id!r}.\n{_overview(context)}")
     return target
 

@@ -1,9 +1,8 @@
 """A request that names a subagent, or that a router gave to one."""
 
-import json
-
 from ..context import Context
 from ..errors import CiriError, LimitReached
+from ..schemas import parse_json
 from ..values.messages import Message
 from .loop import unfenced
 from .prompts import read_prompt
@@ -25,6 +24,7 @@ async def answer_request(context: Context) -> str:
     if direct and receipt.status != "completed":
         context.keep_partial(receipt.text)
         raise (LimitReached if receipt.status == "limit" else CiriError)(f"{child.agent}: {receipt.reason}")
+    report = await main.result_of(child)
 
     passes = direct or (receipt.status == "completed" and request["schema"] is None and _is_json(receipt.text))
     with main.log.transaction():
@@ -32,13 +32,13 @@ async def answer_request(context: Context) -> str:
         if passes:
             main.say(Message("assistant", receipt.text))
         else:
-            result = main.log.fit(str(receipt), main.model.context_tokens)
+            result = main.log.fit(report, main.model.context_tokens)
             main.say(Message("user", read_prompt("handoff").format(agent=child.agent, result=result)))
     return receipt.text if passes else await main.converse()
 
 
 def _is_json(text: str) -> bool:
     try:
-        return isinstance(json.loads(unfenced(text)), dict | list)
-    except (ValueError, RecursionError):
+        return isinstance(parse_json(unfenced(text)), dict | list)
+    except ValueError:
         return False

@@ -11,7 +11,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from ..context import Context
-from ..errors import CiriError, LimitReached, ModelError
+from ..errors import BudgetSpent, CiriError, LimitReached, ModelError
 from ..journal.conversation import estimate_tokens
 from ..values.events import Retrying
 from ..values.messages import Message
@@ -31,14 +31,15 @@ def check_budgets(task: Task) -> None:
     for holder in task.chain:
         used, limits = holder.state._tally.usage, holder.agent
         whose = "the request's" if not holder.parent else "its" if holder is task else f"{limits.name}'s"
+        reached = LimitReached if holder.parent else BudgetSpent
         if limits.token_budget is not None and used.tokens >= limits.token_budget:
-            raise LimitReached(f"{whose} token budget of {limits.token_budget:,} is spent ({used.tokens:,} used)")
+            raise reached(f"{whose} token budget of {limits.token_budget:,} is spent ({used.tokens:,} used)")
         if limits.max_cost_usd is None:
             continue
         if task.model.price is None or used.cost_usd is None:
             raise CiriError(f"{whose} cost limit cannot be kept: no price is known for {task.model.name}")
         if used.cost_usd >= limits.max_cost_usd:
-            raise LimitReached(f"{whose} cost limit of ${limits.max_cost_usd:g} is reached (${used.cost_usd:.4f} used)")
+            raise reached(f"{whose} cost limit of ${limits.max_cost_usd:g} is reached (${used.cost_usd:.4f} used)")
 
 
 async def complete(

@@ -18,28 +18,30 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Job:
+    """A background command. `str` gives its status and output."""
+
     id: str
     title: str
     _owner: TaskRecord
     _peek: Callable[[], str]
-    runner: asyncio.Task[str]
+    _runner: asyncio.Task[str]
 
     @property
     def status(self) -> Status:
-        if not self.runner.done():
+        if not self._runner.done():
             return "running"
-        return "stopped" if self.runner.cancelled() else "failed" if self.runner.exception() else "completed"
+        return "stopped" if self._runner.cancelled() else "failed" if self._runner.exception() else "completed"
 
-    async def stop(self) -> None:
-        self.runner.cancel()
-        await asyncio.wait([self.runner])
+    async def _stop(self) -> None:
+        self._runner.cancel()
+        await asyncio.wait([self._runner])
 
     def __str__(self) -> str:
         head = f"task_id: {self.id}\nstatus: {self.status}"
         if self.status == "completed":
-            return f"{head}\n\n{self._peek()}\n{self.runner.result()}"
+            return f"{head}\n\n{self._peek()}\n{self._runner.result()}"
         if self.status != "running":
-            error = None if self.runner.cancelled() else self.runner.exception()
+            error = None if self._runner.cancelled() else self._runner.exception()
             head += f"\nreason: {describe(error) if error else 'it was told to stop'}"
         return f"{head}\n\n{self._peek()}"
 
@@ -56,7 +58,7 @@ class Jobs:
 
     def visible_to(self, task: Task) -> list[Job]:
         """Its own and its descendants', even if those have ended."""
-        return [job for job in self.all.values() if task.state in job._owner.lineage()]
+        return [job for job in self.all.values() if task.state in job._owner._lineage()]
 
     def find(self, name: str, task: Task) -> Job | None:
         return next((job for job in self.visible_to(task) if job.id == name), None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -73,7 +74,7 @@ class _Patience:
             self._misfits += 1
             if self._misfits > _SCHEMA_RETRIES:
                 raise CiriError(f"the answer does not fit the schema: {problem}")
-            return f"Your answer does not fit the schema: {problem}\nReply with the corrected JSON alone."
+            return f"Your answer does not fit the schema: {problem}\nReply with JSON alone, for {json.dumps(schema)}"
         return ""
 
 

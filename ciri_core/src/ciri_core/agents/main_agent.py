@@ -6,6 +6,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..errors import UsageError
@@ -55,6 +56,7 @@ class MainAgent:
                     specialist=specialist,
                     direct=bool(named),
                     model=self._app._flags.get("model"),
+                    cwd=self._app.folders.show(self._app.folders.cwd),
                     **terms,
                 )
             return await self._work(main)
@@ -64,7 +66,10 @@ class MainAgent:
             request, state = main.conversation.brief, main.state
             if not request:
                 raise UsageError("There is no request to resume.")
-            if state.status == "completed" and not any(child.unfinished for child in state.children):
+            completed = state.status == "completed" and not any(child.unfinished for child in state.children)
+            if terms["schema"] not in (None, request["schema"]) and (completed or request["direct"]):
+                raise UsageError("It is too late to change this request's schema. Ask again, with --continue.")
+            if completed:
                 self._app.warn("The last request was already completed.")
                 return self._report()
             if request["model"] and "model" not in self._app._flags:
@@ -77,6 +82,7 @@ class MainAgent:
             named = main.catalog.roster.find(request["specialist"]) if request["direct"] else None
             self._check_model(named, {**request, **amended}["max_cost_usd"])
             main.record("amend", **amended)
+            self._return_to(request.get("cwd", "."))
             return await self._work(main)
 
     async def compact(self) -> None:
@@ -123,12 +129,14 @@ class MainAgent:
                 self._log.load()
                 self._task = None
         _ = app.providers  # Their keys must be known, to be hidden, before anything is recorded.
-        if pending := app.trust.pending:
+        if pending := app.trust._ignored:
             app.warn(f"This project is not trusted, so these are ignored: {', '.join(pending)}. See `ciri trust`.")
         catalog = Catalog(thread)
         for problem in catalog.roster.problems:
             if problem.fatal:
                 app.warn(str(problem))
+        for rule in catalog.idle_rules():
+            app.warn(f"The rule {rule} names no tool, so it has no effect.")
         self._task = self._task or Task(thread, thread.main, _definition(_NO_LIMITS), None, catalog)
         self._task.catalog = catalog
         vars(self._task).pop("model", None)
@@ -141,7 +149,26 @@ class MainAgent:
         if (model := self._thread.model(name)).price is None and max_cost_usd is not None:
             raise UsageError(f"A cost limit cannot be kept, as no price is known for {model.name}. Use a token budget.")
 
+    def _return_to(self, folder: str) -> None:
+        """The agents' relative paths start where their request was made."""
+        folders = self._app.folders
+        if folders.cwd != folders.root / folder:
+            self._app.folders = replace(folders, cwd=folders.root / folder)
+            self._app.warn(f"Going on in {self._app.folders.cwd}, where the request was made.")
+
+    def _report_lost_commands(self, main: Task) -> None:
+        """The agents were told that their background commands run, and those ended with an earlier process."""
+        tree, key = self._thread._tree, f"jobs{self._log.ledger.jobs}"
+        if not self._log.ledger.jobs or tree.jobs.all or key in main.conversation.memos:
+            return
+        with self._log.transaction():
+            main.record("memo", key=key, value=None)
+            for task in main.state.walk():
+                if task is main.state or (task.unfinished and task._tally.jobs):
+                    tree.post(task, "ciri was restarted, so no background command that was started earlier still runs.")
+
     async def _work(self, main: Task) -> Result:
+        self._report_lost_commands(main)
         try:
             await asyncio.wait([self._start(main)])
         except asyncio.CancelledError:

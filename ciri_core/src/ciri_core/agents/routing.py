@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 from ..context import Context
 from ..errors import CiriError, ToolError, UsageError, describe
 from ..journal.ledger import TaskRecord
+from ..permissions.policy import Policy
 from ..values.events import MAIN
 from ..values.extensions import Route
 from ..values.messages import Attachment
 from ..values.subagents import Roster, Subagent
-from ..values.tools import ToolResult, parse_arguments
+from ..values.tools import Action, ToolResult, parse_arguments
+from . import delegation
 from .catalog import Catalog
 from .task import Task
 
@@ -81,8 +83,16 @@ async def route(thread: Thread, text: str, subagents: Sequence[Subagent], follow
             except (Exception, SystemExit) as error:
                 thread.app.warn(f"The plugin {plugin} failed in ciri_route: {describe(error)}")
 
-    takers = {agent.name for agent in subagents if agent.handoff and thread.app.settings.routing.handoff}
+    named = {found.handoff for found in routes}
+    takers = {agent.name for agent in subagents if agent.name in named and _may_take(thread, agent)}
     ranking = next((found for found in routes if found.candidates), Route())
     if chosen := next((found for found in routes if found.handoff in takers), None):
         return Route(chosen.handoff, ranking.candidates, chosen.reason)
     return Route(None, ranking.candidates, "handoff is turned off" if ranking.handoff else ranking.reason)
+
+
+def _may_take(thread: Thread, agent: Subagent) -> bool:
+    """A handoff is a delegation, so what would refuse or question the main agent's prevents it."""
+    settings, policy = thread.app.settings, Policy(thread.app, thread._consent, {}, [])
+    permitted = policy.judge(delegation.task, Action("read", agent.name)).kind in ("allowed", "granted")
+    return permitted and agent.handoff and settings.routing.handoff and settings.subagent.max_depth > 0

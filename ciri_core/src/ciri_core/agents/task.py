@@ -9,18 +9,20 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ..context import Context
-from ..errors import LimitReached, ToolError, describe
+from ..errors import BudgetSpent, LimitReached, ToolError, describe
 from ..journal import conversation
 from ..journal.conversation import Conversation
 from ..journal.ledger import Receipt, TaskRecord
 from ..permissions.policy import Policy
 from ..text import excerpt, one_line
+from ..values.events import Status
 from ..values.messages import Message, to_json
 from ..values.models import Model
 from ..values.subagents import Subagent
 from ..values.tools import Tool
 from .briefing import brief
 from .calls import abandon_calls
+from .inference import check_budgets
 from .loop import converse
 from .resolution import model_name_for
 from .scheduler import Seat
@@ -104,6 +106,8 @@ class Task:
                 while self.children and not self.state._inbox:
                     self.news.clear()
                     await self.news.wait()
+        if any(child.unfinished and child.id not in self.children for child in self.state.children):
+            check_budgets(self)  # One that the request's budget cut short still owes its result.
         return bool(self.state._inbox)
 
     def read_mail(self) -> None:
@@ -161,6 +165,13 @@ class Task:
                 await asyncio.wait([runner])
         return self.tree.receipt(child)
 
+    async def result_of(self, child: TaskRecord) -> str:
+        """Its receipt, for a model. A child that the request's budget cut short has none until it is resumed."""
+        receipt = await self.wait_for(child)
+        if child.unfinished:
+            check_budgets(self)
+        return str(receipt)
+
     # Its life
 
     def start(self, then: Callable[[], None] = lambda: None) -> asyncio.Task[None]:
@@ -168,7 +179,7 @@ class Task:
         self.tree.live[self.id] = self
         if self.parent:
             self.parent.children[self.id] = self
-            self.state.status, self.state.reason, self.state.interrupted = "queued", "", False
+            self.state.status, self.state.reason, self.state._interrupted = "queued", "", False
             self.tree.announce(self.state)
         self.runner = asyncio.create_task(self._live(then))
         return self.runner
@@ -197,9 +208,9 @@ class Task:
         except asyncio.CancelledError:
             self.outcome = self.outcome or INTERRUPTED
         except (Exception, SystemExit) as error:
-            self.outcome = self.outcome or Outcome(
-                "limit" if isinstance(error, LimitReached) else "failed", describe(error)
-            )
+            resumable = isinstance(error, BudgetSpent) and self.parent is not None
+            status: Status = "limit" if isinstance(error, LimitReached) else "failed"
+            self.outcome = self.outcome or Outcome(status, describe(error), interrupted=resumable)
         self._cancellable = False
         self.seat.leave()
 

@@ -31,7 +31,7 @@ class Scope:
         self._taken = [Rule.parse(text) for text in agent.without_tools]
 
     def includes(self, tool: Tool) -> bool:
-        if any(rule.names(tool) and not rule.pattern for rule in self._taken):
+        if any(rule.names(tool) and rule.is_whole for rule in self._taken):
             return False
         return tool.family not in _OPT_IN_FAMILIES if self._default else any(r.names(tool) for r in self._given)
 

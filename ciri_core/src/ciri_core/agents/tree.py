@@ -80,7 +80,7 @@ class Tree:
                     notice = f"The background task {record.id} ({record.name}) has ended.\n\n{self.receipt(record)}"
                     self.post(record.parent, self._log.fit(notice), sender=record.id)
         except JournalError as error:
-            record.status, record.reason, record.interrupted = "failed", str(error), False
+            record.status, record.reason, record._interrupted = "failed", str(error), False
         self.announce(record)
 
     def announce(self, task: TaskRecord) -> None:

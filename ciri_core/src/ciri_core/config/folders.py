@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +24,8 @@ _HARNESS_PARTS = ("subagents", "skills", "toolkits", "memory", "results", "setti
 
 @dataclass(frozen=True)
 class Folders:
+    """Where ciri runs."""
+
     #: The core harness.
     core: Path
     #: The project's root.
@@ -31,7 +33,7 @@ class Folders:
     cwd: Path
 
     @classmethod
-    def find(cls) -> "Folders":
+    def _find(cls) -> "Folders":
         cwd, home = Path.cwd().resolve(), Path.home().resolve()
         core = Path(os.environ.get("CIRI_HOME") or platformdirs.user_data_dir("ciri")).expanduser().resolve()
         upward = (folder for folder in (cwd, *cwd.parents) if not home.is_relative_to(folder))
@@ -89,7 +91,7 @@ class Folders:
 
 
 def write_atomically(path: Path, data: bytes | None, mode: int | None = None) -> None:
-    """Replaces a file whole or not at all, making its folders, or deletes it. It keeps its mode unless given one."""
+    """Replaces a file whole or not at all, making its folders, or deletes it. It keeps its owner and mode."""
     with staged(path.resolve(), data, mode):
         pass
 
@@ -102,12 +104,16 @@ def staged(path: Path, data: bytes | None, mode: int | None) -> Iterator[None]:
         path.unlink(missing_ok=True)
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    if mode is None and path.exists():
-        mode = path.stat().st_mode & 0o7777
+    old = path.stat() if path.exists() else None
+    if mode is None and old:
+        mode = old.st_mode & 0o7777
     # A private folder hides the file until it has its mode, and lets a new one get the usual mode.
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".ciri-") as folder:
         draft = Path(folder, path.name)
         draft.write_bytes(data)
+        if old:
+            with suppress(OSError):  # Only root may give a file away.
+                os.chown(draft, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
         if mode is not None:
             draft.chmod(mode)
         yield

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from ..errors import UsageError
 from ..permissions.rules import Rule
+from ..schemas import parse_json
 
 Mode = Literal["read-only", "ask", "workspace", "full"]
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -90,14 +91,32 @@ def read_json(path: Path) -> dict[str, Any]:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise UsageError(f"{path}: is larger than 1 MB")
         content = path.read_bytes()
-        data = json.loads(content) if content.strip() else {}
+        data = parse_json(content) if content.strip() else {}
     except json.JSONDecodeError as error:
         raise UsageError(f"{path}:{error.lineno}: is not JSON: {error.msg}") from None
-    except (OSError, ValueError, RecursionError) as error:
+    except (OSError, ValueError) as error:
         raise UsageError(f"{path}: cannot be read: {error}") from None
     if not isinstance(data, dict):
         raise UsageError(f"{path}: must hold a JSON object")
     return data
+
+
+def read_env(path: Path) -> dict[str, str]:
+    """The variables in a `.env` file, if there is one. `${…}` in a value is not expanded."""
+    if not path.is_file():
+        return {}
+    from dotenv.parser import parse_stream
+
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            lines = list(parse_stream(file))
+    except (OSError, UnicodeError) as error:
+        raise UsageError(f"{path}: cannot be read as UTF-8 text: {error}") from None
+    if broken := next((line.original for line in lines if line.error), None):
+        blank = broken.string.removesuffix(broken.string.lstrip()).count("\n")
+        raise UsageError(f"{path}:{broken.line + blank}: is not NAME=value")
+    values = {line.key: line.value for line in lines}
+    return {name: value for name, value in values.items() if name and value}
 
 
 def read_settings(path: Path) -> tuple[dict[str, Any], list[str]]:
@@ -109,7 +128,7 @@ def read_settings(path: Path) -> tuple[dict[str, Any], list[str]]:
         return data, list(_unknown_keys(Settings.model_validate(data)))
     except ValidationError as error:
         first = error.errors()[0]
-        cause = first["msg"].removeprefix("Value error, ")
+        cause = "it must be an object" if first["type"] == "model_type" else first["msg"].removeprefix("Value error, ")
         raise UsageError(f"{path}: {'.'.join(map(str, first['loc']))}: {cause}") from None
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .folders import Folders, write_atomically
-from .settings import read_json
+from .settings import read_env, read_json
 
 _GENERATED = {".git", ".venv", "node_modules", "__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache"}
 
@@ -43,7 +43,7 @@ class Trust:
     @property
     def pending(self) -> dict[str, str]:
         """The parts that are ignored for want of trust, each with what to show the user."""
-        return {part: self._describe(part) for part in self._parts if not self.covers(part)}
+        return {part: self._describe(part) for part in self._ignored}
 
     def grant(self, *parts: str) -> None:
         """Trusts these parts, or all, as they were when the settings were last read."""
@@ -58,11 +58,15 @@ class Trust:
         self._keep(trusted={}, always=[])
 
     @property
-    def always(self) -> list[str]:
+    def _ignored(self) -> list[str]:
+        return [part for part in self._parts if not self.covers(part)]
+
+    @property
+    def _always(self) -> list[str]:
         """The rules that the user chose to keep for this project."""
         return list(self._kept.get("always", ()))
 
-    def keep_always(self, rules: Iterable[str]) -> None:
+    def _keep_always(self, rules: Iterable[str]) -> None:
         self._keep(always=sorted({*read_json(self._file).get("always", ()), *rules}))
 
     def _keep(self, **values: Any) -> None:
@@ -87,9 +91,7 @@ class Trust:
         if part == "settings.json":
             return json.dumps(self._loose_settings, indent=2, ensure_ascii=False)
         if part == ".env":
-            from dotenv import dotenv_values
-
-            values = dotenv_values(self._folders.project / part, encoding="utf-8-sig", interpolate=False)
+            values = read_env(self._folders.project / part)
             return "\n".join(
                 f"{name}={value if name.endswith(('URL', 'BASE')) else '…'}" for name, value in values.items()
             )

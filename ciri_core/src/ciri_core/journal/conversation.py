@@ -40,6 +40,8 @@ class Conversation:
         data = entry.data
         match entry.kind:
             case "assign":
+                if self.brief and not self.opening and "parent" in data:  # It ended before it read its last job.
+                    data = {**self.brief, **data, "text": f"{self.brief['text']}\n\n{data['text']}"}
                 self.brief, self.opening = data, None
                 self.attachments.update((item["name"], item) for item in data.get("attachments", ()))
             case "amend":

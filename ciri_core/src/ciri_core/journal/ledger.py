@@ -52,7 +52,7 @@ class TaskRecord:
     status: Status = "queued"
     reason: str = ""
     #: It was stopped in a way that `ciri resume` goes on from.
-    interrupted: bool = False
+    _interrupted: bool = False
     children: list[TaskRecord] = field(default_factory=list)
     #: Over its whole life, with its descendants'.
     usage: Usage = field(default_factory=Usage)
@@ -71,9 +71,10 @@ class TaskRecord:
 
     @property
     def unfinished(self) -> bool:
-        return self.status in ("queued", "running") or self.interrupted
+        """Whether it is at work, or `ciri resume` would go on with it."""
+        return self.status in ("queued", "running") or self._interrupted
 
-    def lineage(self) -> Iterator[TaskRecord]:
+    def _lineage(self) -> Iterator[TaskRecord]:
         """Itself, then each task above it."""
         record: TaskRecord | None = self
         while record:
@@ -108,8 +109,8 @@ class RequestRecord:
 
     @property
     def undoable(self) -> bool:
-        """Whether it may have changed files, and has not been undone."""
-        return not self.undone and bool(self._files or any(not entry.data["harmless"] for entry in self._commands))
+        """Whether it may have changed files since it was last undone."""
+        return bool(self._files or any(not entry.data["harmless"] for entry in self._commands))
 
 
 @dataclass(frozen=True)
@@ -172,18 +173,18 @@ class Ledger:
         match entry.kind:
             case "assign" | "renew":
                 self._cut_off(record)
-                record.status, record.reason, record.interrupted = "queued", "", False
+                record.status, record.reason, record._interrupted = "queued", "", False
                 record._tally, record._steps = Tally(), 0
                 if entry.kind == "assign":
                     self._assign(record, entry)
             case "running":
                 self._cut_off(record)
-                record.status, record.reason, record.interrupted = "running", "", False
+                record.status, record.reason, record._interrupted = "running", "", False
                 record._since = entry.at
                 self.shares.setdefault(record.id, Tally())
             case "end":
                 record._stop_clock(self.requests[-1].ended if data.get("abandoned") else entry.at)
-                record.status, record.reason, record.interrupted = (
+                record.status, record.reason, record._interrupted = (
                     data["status"],
                     data["reason"],
                     data["interrupted"],
@@ -196,7 +197,8 @@ class Ledger:
             case "said":
                 self.user_texts.append(data["text"])
             case "undo":
-                self.requests[data["request"]].undone = True
+                request = self.requests[data["request"]]
+                request.undone, request._files, request._commands = True, [], []
                 return
             case _:
                 self._count(record, entry)
@@ -204,6 +206,7 @@ class Ledger:
         if self.requests and entry.kind not in ("mail", "said") and not data.get("abandoned"):
             request = self.requests[-1]
             request.ended, request.status, request.reason = entry.at, self.main.status, self.main.reason
+            request.undone = request.undone and not request.undoable
 
     def summaries(self) -> list[TaskSummary]:
         """The subagents that worked on the current request."""
@@ -225,7 +228,7 @@ class Ledger:
         if record.status in ("queued", "running"):
             request = self.requests[-1]
             record._stop_clock(request.ended)  # It ran until the thread's last sign of life.
-            record.status, record.reason, record.interrupted = "stopped", "interrupted", True
+            record.status, record.reason, record._interrupted = "stopped", "interrupted", True
             request.status, request.reason = self.main.status, self.main.reason
 
     def _assign(self, record: TaskRecord, entry: Entry) -> None:
@@ -242,7 +245,7 @@ class Ledger:
             self.spawned = 0
 
     def _count(self, record: TaskRecord, entry: Entry) -> None:
-        data, above = entry.data, list(record.lineage())
+        data, above = entry.data, list(record._lineage())
         tallies = [self.shares[record.id], *(task._tally for task in above)]
         match entry.kind:
             case "usage":

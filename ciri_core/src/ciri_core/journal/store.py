@@ -40,7 +40,7 @@ class Journal:
         self.path = path
 
     def add_thread(self, thread: str, project: Path) -> None:
-        self._run("INSERT OR IGNORE INTO threads VALUES (?, ?)", thread, str(project))
+        self._run("INSERT OR IGNORE INTO threads VALUES (?, ?)", thread, _text_of(project))
 
     def append(self, thread: str, entry: Entry) -> None:
         data = json.dumps(entry.data, separators=(",", ":"))
@@ -67,11 +67,10 @@ class Journal:
         """The project's threads, the one last worked on first."""
         if not self.path.exists():
             return []
-        latest = "SELECT max(id) FROM entries WHERE thread = threads.id AND task = 'main'"
-        return [
-            row[0]
-            for row in self._run(f"SELECT id FROM threads WHERE project = ? ORDER BY ({latest}) DESC", str(project))
-        ]
+        work = "thread = threads.id AND task = 'main' AND kind NOT IN ('undo', 'mail')"
+        latest = f"SELECT id FROM entries WHERE {work} ORDER BY id DESC LIMIT 1"
+        rows = self._run(f"SELECT id FROM threads WHERE project = ? ORDER BY ({latest}) DESC", _text_of(project))
+        return [row[0] for row in rows]
 
     def delete(self, thread: str) -> None:
         self._run("PRAGMA secure_delete = ON")
@@ -128,6 +127,11 @@ class Journal:
         if tables and application != _APPLICATION:
             raise JournalError(f"{self.path} is another program's database, not a journal. Move it, or set CIRI_HOME.")
         return not tables
+
+
+def _text_of(path: Path) -> str:
+    """SQLite takes only UTF-8, which a path need not be."""
+    return str(path).encode(errors="backslashreplace").decode()
 
 
 def _use_wal(db: sqlite3.Connection) -> None:

@@ -126,7 +126,7 @@ async def _ask(call: Call, asking: Sequence[tuple[Action, Verdict]]) -> Call:
             approval = replace(approval, problem=str(error))
 
     if decision.choice == "always_in_project":
-        thread.app.trust.keep_always(approval.rules)
+        thread.app.trust._keep_always(approval.rules)
     elif decision.choice == "always":
         thread._consent.always += rules
     thread._consent.sites += call.rules_for([a for a in actions if a.effect == "account" and a.target])

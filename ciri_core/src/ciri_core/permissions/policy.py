@@ -70,7 +70,7 @@ class Policy:
         # A read-only agent may still read wherever the run's mode lets it.
         if needed != "read-only" and (settings.mode == "read-only" or (self._read_only and action.effect != "read")):
             return Verdict("refused", "this work is read-only")
-        if speaking([*self._app._allowed, *self._consent.always, *self._app.trust.always], restricts=False):
+        if speaking([*self._app._allowed, *self._consent.always, *self._app.trust._always], restricts=False):
             return allowed
         if lists := [decisions for rule, decisions in self._interrupts if speaking([rule], restricts=True)]:
             shared = [decision for decision in ALL_DECISIONS if all(decision in each for each in lists)]
@@ -99,7 +99,7 @@ class Policy:
         if rule.pattern is None:
             return rule.names(tool)
         if rule.names(tool):
-            applies = action.effect in tool.effects or not tool.effects
+            applies = rule.is_whole or action.effect in tool.effects or not tool.effects
         elif action.path:
             applies = self._is_path_rule(rule, action.effect)
         else:  # `execute(rm:*)` also denies a script's `rm`, but allows only the tool that it names.

@@ -55,7 +55,7 @@ class Rule:
     def parse(text: str) -> Rule:
         if not (match := _RULE.fullmatch(text)):
             raise ValueError(f"{text!r} is not a rule; write TOOL or TOOL(pattern), like execute(pytest:*)")
-        return Rule(match[1], None if match[2] == "*" else match[2])
+        return Rule(match[1], match[2])
 
     @classmethod
     def for_action(cls, tool: Tool, action: Action, root: Path) -> Rule:
@@ -72,12 +72,17 @@ class Rule:
     def __str__(self) -> str:
         return f"{self.tool}({self.pattern})" if self.pattern else self.tool
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it covers all that its tool does."""
+        return self.pattern in (None, "*")
+
     def names(self, tool: Tool) -> bool:
         return self.tool == tool.family or fnmatchcase(tool.name, self.tool)
 
     def matches(self, action: Action, root: Path, *, restricts: bool) -> bool:
         """Whether the pattern covers the action. In doubt, a rule that `restricts` does and others do not."""
-        if self.pattern is None:
+        if self.pattern is None or self.is_whole:
             return True
         if action.path:
             paths = self.paths(root, restricts)
@@ -97,11 +102,17 @@ class Rule:
 
 @lru_cache(maxsize=1024)
 def _paths(pattern: str, root: Path, restricts: bool) -> PathSet:
+    # A guard holds however it may have been meant: `app/[id]/` can be a set of letters, or a folder's name.
+    readings = (pattern, pattern.strip(), pattern.strip().replace("[", "[[]")) if restricts else (pattern,)
+    return PathSet(*dict.fromkeys(full for reading in readings for full in _absolute(reading, root, restricts)))
+
+
+def _absolute(pattern: str, root: Path, restricts: bool) -> list[str]:
     if restricts and "/" not in pattern and pattern not in (".", "~"):
         pattern = f"**/{pattern}"  # `*.pem` guards such files in every folder.
     full = os.path.normpath(Path(literal(root), os.path.expanduser(pattern)))  # noqa: PTH111
     # Actions are matched with their links resolved, so the pattern's own links must be too.
-    return PathSet(full, os.path.realpath(full)) if restricts or pattern.startswith(("/", "~")) else PathSet(full)
+    return [full, os.path.realpath(full)] if restricts or pattern.startswith(("/", "~")) else [full]
 
 
 def _address(target: str) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
+from .events import MAIN
+
 Choice = Literal["approve", "always", "always_in_project", "edit", "reject"]
 
 
@@ -16,6 +18,7 @@ class Question:
     secret: bool = False
     #: Who asks: agents' names from the main agent's child down. Empty for the main agent and ciri itself.
     asker: Sequence[str] = ()
+    task: str = MAIN
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ class Subagent:
     #: When to delegate to it.
     description: str
     system_prompt: str
+    _: KW_ONLY
     #: None or `inherit` is the parent's. A bare word is looked up in the `models` setting.
     model: str | None = None
     #: Names, patterns such as `wiki__*`, narrowed tools such as `execute(git:*)`, or `all`.
@@ -57,6 +58,8 @@ class Subagent:
     path: Path | None = None
 
     def __post_init__(self) -> None:
+        if not all(isinstance(text, str) for text in (self.name, self.description, self.system_prompt)):
+            raise TypeError(f"the subagent {self.name} must have text as its name, description and system prompt")
         for rules in (self.tools or (), self.without_tools, self.interrupt_on):
             if isinstance(rules, str):
                 raise TypeError(f"the subagent {self.name} must give its tools as a list, not as {rules!r}")

@@ -45,13 +45,14 @@ def price_of(facts: Facts) -> Price | None:
 
 
 def prices(provider: str) -> dict[str, Price]:
-    """Those of a provider's chat models that can call tools."""
+    """Those of a provider's chat models that can call tools, and that it has not said it will retire."""
     return {
         f"{provider}/{name.removeprefix(f'{provider}/')}": price
         for name, facts in _all_models().items()
         if _serves(provider, facts)
         and facts.get("mode") in ("chat", "responses")
         and facts.get("supports_function_calling")
+        and "deprecation_date" not in facts
         and (price := price_of(facts))
     }
 

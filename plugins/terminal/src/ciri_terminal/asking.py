@@ -76,8 +76,9 @@ class TerminalUser:
         self._last_edit = ""
 
     async def answer(self, question: Question) -> str | None:
-        title = f"{' > '.join(map(reports.line, question.asker))} asks" if question.asker else "Question"
-        ask = Ask(title, printable(question.text), options=_options_for(question.choices), secret=question.secret)
+        path = self._path_to(question.task)
+        title, options = f"{' > '.join(path)} asks" if path else "Question", _options_for(question.choices)
+        ask = Ask(title, printable(question.text), options=options, secret=question.secret)
         typed = await self._front.ask(ask)
         picked = ask.pick(typed or "")
         answer = question.choices[picked[0]] if picked else (typed or "").strip() or None

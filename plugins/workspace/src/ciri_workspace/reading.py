@@ -98,7 +98,7 @@ async def _decoded(context: Context, *arguments: object) -> ToolResult:
     except TimeoutError:
         raise ToolError(f"It could not be decoded within {_SECONDS_TO_DECODE} s.") from None
     if process.returncode:
-        cause = errors.decode(errors="replace").strip().rpartition("\n")[2]
+        cause = errors.decode(errors="replace").strip().rpartition("\n")[2].split(": ", 1)[-1]
         raise ToolError(f"It could not be read: {cause or 'the decoder crashed'}")
     text, images = json.loads(output)
     return ToolResult(text, tuple(Image(*image) for image in images))
