@@ -21,6 +21,8 @@ from ciri_core.testing import Ciri, Say, ScriptedModel, call
 
 READ = call("read_file", file_path="notes.txt")
 AGENTS = Path(__file__).parent.resolve() / "peer_agents"
+# ciri always streams its replies. This peer can do either, and is quicker when it does not.
+OPENAI_AGENTS = ["openai-agents --streaming", "openai-agents"]
 
 
 class Bench:
@@ -37,9 +39,10 @@ class Bench:
         self.model.requests.clear()
         return measure([*self.commands[program], prompt], env=self.env | env, cwd=self.ciri.project, answer="done")
 
-    def peer_command(self, name):
+    def peer_command(self, program):
+        name, *flags = program.split()
         if name != "llm":
-            return [peer(name) / "python", AGENTS / f"with_{name.replace('-', '_')}.py"]
+            return [peer(name) / "python", AGENTS / f"with_{name.replace('-', '_')}.py", *flags]
         models = [{"model_id": "scripted", "model_name": "scripted", "api_base": self.model.url}]
         self.ciri.write(Path(self.env["LLM_USER_PATH"], "extra-openai-models.yaml"), json.dumps(models))
         return [peer(name) / "llm", "-m", "scripted"]
@@ -51,8 +54,8 @@ class Bench:
 
     def children(self, program, count):
         """Each reads a file and answers: two model calls of 200 ms."""
-        arguments = {"input": "child job"} if program == "openai-agents" else {"description": "child job"}
-        named = {} if program == "openai-agents" else {"subagent_type": "general-purpose"}
+        arguments = {"input": "child job"} if program in OPENAI_AGENTS else {"description": "child job"}
+        named = {} if program in OPENAI_AGENTS else {"subagent_type": "general-purpose"}
         self.model.script([call("task", **arguments, **named)] * count, "done", when="fan out")
         self.model.script(Say(calls=[READ], delay=0.2), Say("read it", delay=0.2), when="child job")
         cost = self.run(program, "fan out")
@@ -87,12 +90,12 @@ def one_shot(bench):
 
 
 def steps(bench):
-    figures = bench.medians(["ciri", "openai-agents"], lambda program: bench.steps(program, 50) / 50)
+    figures = bench.medians(["ciri", *OPENAI_AGENTS], lambda program: bench.steps(program, 50) / 50)
     compare("Time a step, over 50 steps", figures, "ms", 1000)
 
 
 def children(bench):
-    figures = bench.medians(["ciri", "openai-agents", "deepagents"], lambda p: bench.children(p, 256).wall)
+    figures = bench.medians(["ciri", *OPENAI_AGENTS, "deepagents"], lambda p: bench.children(p, 256).wall)
     compare("Wall time of 256 children", figures, "s")
 
 
@@ -141,7 +144,7 @@ def litellm(bench):
     with HTTPServer(("127.0.0.1", 0), Anthropic) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         env = {
-            "CIRI_MODEL": "anthropic/claude-sonnet-4-5",
+            "CIRI_MODEL": "anthropic/claude-sonnet-5-5",
             "ANTHROPIC_API_KEY": "sk-scripted-key",
             "ANTHROPIC_API_BASE": f"http://127.0.0.1:{server.server_port}",
         }

@@ -27,7 +27,7 @@ def traced(*arguments, **options):
 sqlite3.connect = traced
 """
 # The request is committed by the fourth statement, and the shortest run has a little over this many.
-FIRST_AFTER_THE_REQUEST, STATEMENTS = 5, 120
+FIRST_AFTER_THE_REQUEST, STATEMENTS = 5, 105
 
 
 def task(agent, description, **more):

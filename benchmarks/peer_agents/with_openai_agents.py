@@ -1,5 +1,6 @@
 """The benchmark's agent in openai-agents: one file tool and one subagent, with no tracing and no storage."""
 
+import asyncio
 import sys
 from pathlib import Path
 
@@ -13,8 +14,18 @@ async def read_file(file_path: str) -> str:
     return Path(file_path).read_text()
 
 
+async def answer(prompt, streaming):
+    model = OpenAIChatCompletionsModel("scripted", AsyncOpenAI())
+    child = Agent(name="child", instructions="Do the job.", model=model, tools=[read_file])
+    task = child.as_tool("task", "Delegate.", on_stream=(lambda event: None) if streaming else None)
+    main = Agent(name="main", instructions="Delegate.", model=model, tools=[read_file, task])
+    if not streaming:
+        return await Runner.run(main, prompt, max_turns=10_000)
+    result = Runner.run_streamed(main, prompt, max_turns=10_000)
+    async for _ in result.stream_events():
+        pass
+    return result
+
+
 set_tracing_disabled(True)
-model = OpenAIChatCompletionsModel("scripted", AsyncOpenAI())
-child = Agent(name="child", instructions="Do the job.", model=model, tools=[read_file])
-main = Agent(name="main", instructions="Delegate.", model=model, tools=[read_file, child.as_tool("task", "Delegate.")])
-print(Runner.run_sync(main, sys.argv[1], max_turns=10_000).final_output)
+print(asyncio.run(answer(sys.argv[-1], "--streaming" in sys.argv)).final_output)

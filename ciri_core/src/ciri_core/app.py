@@ -47,7 +47,8 @@ class App:
         self._warned: set[str] = set()
         self._flags: dict[str, Any] = {}
         self._allowed: list[Rule] = []
-        self._secrets: set[str] = set()
+        #: The longest first, in case one holds another.
+        self._secrets: list[str] = []
         self.plugins = Plugins(self._disabled_plugins(), plugins or {}, self.warn)
 
     def warn(self, text: str) -> None:
@@ -116,10 +117,11 @@ class App:
     def add_secret(self, value: str) -> None:
         """Keeps this value from models, the journal and warnings, also as a URL or JSON spells it."""
         if len(value) >= (_SHORTEST_SECRET_WORD if value.isalpha() else _SHORTEST_SECRET):
-            self._secrets |= {value, quote(value, safe=""), json.dumps(value)[1:-1]}
+            spellings = {value, quote(value, safe=""), json.dumps(value)[1:-1]}
+            self._secrets = sorted(spellings.union(self._secrets), key=len, reverse=True)
 
     def redact(self, text: str) -> str:
-        for secret in sorted(self._secrets, key=len, reverse=True):
+        for secret in self._secrets:
             text = text.replace(secret, "[secret]")
         return text
 

@@ -3,17 +3,19 @@
 import inspect
 import io
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib.metadata import Distribution, entry_points
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import pluggy
 
 from . import hookspecs
 from .errors import CiriError, describe
 from .text import one_line
+
+T = TypeVar("T")
 
 _BUNDLE = "ciri-agent"
 
@@ -64,9 +66,7 @@ class Plugins:
         for implementation in reversed(getattr(self._manager.hook, hook).get_hookimpls()):
             name, values = implementation.plugin_name, None
             try:
-                with self._quiet(name):
-                    result = implementation.function(*(arguments[a] for a in implementation.argnames))
-                    values = _values(result, hookspecs.RETURNS[hook])
+                values = self._quietly(name, _call, implementation, arguments, hookspecs.RETURNS[hook])
             except (Exception, SystemExit) as error:
                 self._warn(f"The plugin {name} failed in {hook}: {describe(error)}")
             yield name, values
@@ -74,8 +74,7 @@ class Plugins:
     def _register(self, name: str, load: Callable[[], object]) -> str:
         """Returns what went wrong, if anything did."""
         try:
-            with self._quiet(name):
-                plugin = load()
+            plugin = self._quietly(name, load)
             self._check(plugin)
             self._manager.register(plugin, name)
         except (Exception, SystemExit) as error:
@@ -101,16 +100,17 @@ class Plugins:
             elif options["wrapper"] or options["hookwrapper"]:
                 raise CiriError(f"{name} is a hook wrapper, which ciri does not call")
 
-    @contextmanager
-    def _quiet(self, name: str) -> Iterator[None]:
+    def _quietly(self, name: str, function: Callable[..., T], *arguments: Any) -> T:
         """Standard output carries the answer alone, so what a plugin prints becomes a warning."""
-        with redirect_stdout(io.StringIO()) as printed:
-            yield
-        if text := printed.getvalue().strip():
+        with redirect_stdout(printed := io.StringIO()):
+            result = function(*arguments)
+        if printed.tell() and (text := printed.getvalue().strip()):
             self._warn(f"The plugin {name} printed: {one_line(text, 200)}")
+        return result
 
 
-def _values(result: Any, expected: Any) -> list[Any]:
+def _call(implementation: pluggy.HookImpl, arguments: Mapping[str, Any], expected: Any) -> list[Any]:
+    result = implementation.function(*[arguments[name] for name in implementation.argnames])
     if result is None:
         return []
     several = isinstance(result, Iterable) and not isinstance(result, str | Mapping)

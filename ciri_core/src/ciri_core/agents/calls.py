@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 # Providers reject a history with arguments that are not JSON, so what was wrong is kept under this key.
 _BROKEN = "_invalid_json"
+# In a large fan-out, the first children's model calls are under way while the rest start.
+_STARTED_AT_ONCE = 32
 _PARTIAL = "This call was interrupted while it ran, and was not run again. Its effects may be partial: check them."
 
 
@@ -51,8 +53,12 @@ async def run_calls(task: Task, calls: Sequence[ToolCall]) -> list[Message]:
         if len(calls) == 1:
             results = [await _answer(task, calls[0])]
         else:
+            answers = []
             async with asyncio.TaskGroup() as group:
-                answers = [group.create_task(_answer(task, call)) for call in calls]
+                for call in calls:
+                    answers.append(group.create_task(_answer(task, call)))
+                    if len(answers) % _STARTED_AT_ONCE == 0:
+                        await asyncio.sleep(0)
             results = [answer.result() for answer in answers]
     if None in results:
         check_budgets(task)
@@ -90,7 +96,8 @@ async def _answer(task: Task, call: ToolCall) -> Message | None:
 
 async def _run(context: Context, call: ToolCall) -> ToolResult:
     task, tool = context._task, context._tool
-    if call.id in task.conversation.started and not (tool and set(tool.effects) <= {"read"}):
+    repeatable = tool is not None and set(tool.effects) <= {"read"}
+    if call.id in task.conversation.started and not repeatable:
         raise ToolError(_PARTIAL)
     if not tool:
         if call.name in task.catalog.tools:
@@ -105,7 +112,7 @@ async def _run(context: Context, call: ToolCall) -> ToolResult:
 
     permitted = await permit(await Call.written(context, tool, given))
     commands = [action for action in permitted.actions if action.effect == "execute" and not action.implied]
-    with task.log.transaction():
+    with task.log.transaction(urgent=not repeatable):
         task.record("started", call=call.id)
         if text := "; ".join(action.target for action in commands if action.target):
             task.record(

@@ -7,7 +7,6 @@ import json
 import random
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from ..context import Context
@@ -77,7 +76,7 @@ async def complete(
 
 
 def charge(task: Task, usage: Usage, *, step: bool) -> None:
-    task.record("usage", **asdict(usage), step=step, model=task.model.name)
+    task.record("usage", **vars(usage), step=step, model=task.model.name)
 
 
 def _estimate(task: Task, prompt: Prompt, reply: Message) -> Usage:

@@ -154,7 +154,8 @@ class Task:
                 self.tree.abandon(again, "interrupted")
             child_id = again.id if again else f"t{len(ledger.tasks)}"
             names = {"parent": self.id, "agent": agent.name, "name": one_line(name, 80) or agent.name}
-            self.log.record(child_id, "assign", key=key, text=text, background=background, **names, **details)
+            with self.log.transaction(urgent=False):
+                self.log.record(child_id, "assign", key=key, text=text, background=background, **names, **details)
             child = ledger.tasks[child_id]
         Task(self.thread, child, agent, self, self.catalog).start()
         return child
@@ -229,7 +230,8 @@ class Task:
 
     async def _work(self) -> str:
         await self.seat.take()
-        self.record("running")
+        with self.log.transaction(urgent=bool(self.conversation.opening)):  # Else its opening follows.
+            self.record("running")
         self.tree.announce(self.state)
         seconds, timer = self.agent.timeout_seconds, None
         if seconds:

@@ -72,8 +72,11 @@ class Folders:
 
     def readable(self, path: Path) -> bool:
         """Whether a path, with its links resolved, may be read in every mode."""
-        inside = any(path.is_relative_to(p) for p in (self.root, *(self.core / n for n in _HARNESS_PARTS)))
-        return (inside or path == self.core) and path not in self.private
+        return (path in self._open_to_all or path == self.core) and path not in self.private
+
+    @cached_property
+    def _open_to_all(self) -> PathSet:
+        return PathSet(*map(literal, (self.root, *(self.core / name for name in _HARNESS_PARTS))))
 
     def writable(self, path: Path) -> bool:
         """Whether writing to a path, with its links resolved, is an edit in the project."""

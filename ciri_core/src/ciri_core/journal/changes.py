@@ -37,7 +37,8 @@ class Undone:
 
 def note_read(task: Task, path: Path) -> None:
     if task.conversation.seen.get(str(path)) != (version := _version(path)):
-        task.record("saw", path=str(path), version=version)
+        with task.log.transaction(urgent=False):
+            task.record("saw", path=str(path), version=version)
 
 
 def write(task: Task, path: Path, data: bytes | None, mode: int | None) -> None:

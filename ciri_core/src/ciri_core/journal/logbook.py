@@ -22,6 +22,9 @@ class Logbook:
         self._lock: IO[bytes] | None = None
         #: The latest finished tasks' answers. Older ones are read back from the journal.
         self._answers: dict[str, str] = {}
+        self._waiting: list[Entry] = []
+        self._open_transactions = 0
+        self._is_stored = False
         self.ledger = Ledger()
         self.broken: JournalError | None = None
         #: Files as they were before tools changed them. They may hold keys, so they stay out of the journal.
@@ -31,6 +34,7 @@ class Logbook:
         """Takes the thread for this process, and reads what it holds."""
         self._lock = self._lock or self._app.threads._lock(self._thread)
         self.ledger, self.broken, self._answers = self._app.threads._ledger(self._thread), None, {}
+        self._is_stored = bool(self.ledger.requests)
         self.ledger.mark_interrupted()
 
     def close(self) -> None:
@@ -39,28 +43,41 @@ class Logbook:
             self._lock.close()
 
     def read(self, kinds: Collection[str], task: str) -> list[Entry]:
-        return self._journal.read(self._thread, kinds, task)
+        waiting = [entry for entry in self._waiting if entry.task == task and entry.kind in kinds]
+        return self._journal.read(self._thread, kinds, task) + waiting
 
     def record(self, task: str, kind: str, /, **data: Any) -> Entry:
-        entry = Entry(task, kind, time.time(), self._without_secrets(data))
-        with self.transaction():
-            if not self.ledger.requests:
-                self._lock = self._lock or self._app.threads._lock(self._thread)
-                self._journal.add_thread(self._thread, self._app.folders.root)
-            self._journal.append(self._thread, entry)
+        """After one failure all writes fail, so that no agent goes on with work that would be lost."""
+        if self.broken:
+            raise self.broken
+        self._lock = self._lock or self._app.threads._lock(self._thread)
+        self._waiting.append(entry := Entry(task, kind, time.time(), self._without_secrets(data)))
+        if not self._open_transactions:
+            self._commit()
         self.ledger.apply(entry)
         if kind == "end":
             self._keep_answer(task, entry.data["text"])
         return entry
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """After one failure all writes fail, so that no agent goes on with work that would be lost."""
-        if self.broken:
-            raise self.broken
+    def transaction(self, *, urgent: bool = True) -> Iterator[None]:
+        """What is recorded inside is committed whole or not at all. Nothing may be awaited inside.
+
+        If a resume could do without it, it is not `urgent`, and waits for the next commit. Order is kept.
+        """
+        self._open_transactions += 1
         try:
-            with self._journal.transaction():
-                yield
+            yield
+        finally:
+            self._open_transactions -= 1
+        if urgent and not self._open_transactions:
+            self._commit()
+
+    def _commit(self) -> None:
+        entries, self._waiting = self._waiting, []
+        try:
+            self._journal.append(self._thread, entries, None if self._is_stored else self._app.folders.root)
+            self._is_stored = True
         except JournalError as error:
             self.broken = error
             raise

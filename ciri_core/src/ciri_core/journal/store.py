@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +22,7 @@ _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION}",
     f"PRAGMA user_version = {FORMAT}",
 )
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class JournalError(CiriError):
@@ -39,23 +40,14 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def add_thread(self, thread: str, project: Path) -> None:
-        self._run("INSERT OR IGNORE INTO threads VALUES (?, ?)", thread, _text_of(project))
-
-    def append(self, thread: str, entry: Entry) -> None:
-        data = json.dumps(entry.data, separators=(",", ":"))
-        self._run("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)", thread, entry.task, entry.kind, entry.at, data)
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """What is appended inside is committed whole or not at all. Nothing may be awaited inside."""
-        with self._errors():
-            if self._db.in_transaction:
-                yield
-                return
-            with self._db:
-                self._db.execute("BEGIN IMMEDIATE")
-                yield
+    def append(self, thread: str, entries: Sequence[Entry], new_in: Path | None = None) -> None:
+        """Commits all of them or none. `new_in` is the project of a thread that has no entries yet."""
+        rows = [(thread, entry.task, entry.kind, entry.at, _encode(entry.data)) for entry in entries]
+        with self._errors(), self._db as db:
+            db.execute("BEGIN IMMEDIATE")
+            if new_in:
+                db.execute("INSERT INTO threads VALUES (?, ?)", (thread, _text_of(new_in)))
+            db.executemany("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)", rows)
 
     def read(self, thread: str, kinds: Collection[str], task: str | None = None) -> list[Entry]:
         query = f"SELECT task, kind, at, data FROM entries WHERE kind IN ({','.join('?' * len(kinds))}) AND thread = ?"
@@ -74,9 +66,10 @@ class Journal:
 
     def delete(self, thread: str) -> None:
         self._run("PRAGMA secure_delete = ON")
-        with self.transaction():
-            self._run("DELETE FROM entries WHERE thread = ?", thread)
-            self._run("DELETE FROM threads WHERE id = ?", thread)
+        with self._errors(), self._db as db:
+            db.execute("BEGIN IMMEDIATE")
+            db.execute("DELETE FROM entries WHERE thread = ?", (thread,))
+            db.execute("DELETE FROM threads WHERE id = ?", (thread,))
 
     def close(self) -> None:
         """Moves the write-ahead log into the file, so that the file alone is a whole copy. It reopens on demand."""

@@ -1,5 +1,6 @@
 """Progress and questions as plain lines, for logs and for terminals that cannot redraw."""
 
+import os
 from collections.abc import Callable
 from contextlib import nullcontext
 
@@ -50,9 +51,10 @@ class PlainFront:
 
     def write(self, text: str) -> bool:
         """Whether it could be written. It never raises, as the work matters more than its log."""
+        data = printable(self._redact(text)).encode()
         try:
-            with open(self._output, "wb", closefd=False) as stream:
-                stream.write(printable(self._redact(text)).encode())
+            while data:
+                data = data[os.write(self._output, data) :]
         except OSError:
             return False
         return True
