@@ -1,10 +1,10 @@
-"""Scores the embedded model on small questions about waitress 3.0.2, through the real `ciri do`.
+"""Scores the embedded model on small questions about websocket-client 1.8.0, through the real `ciri do`.
 
     .venv/bin/python benchmarks/local_model.py [MODEL]
 
-The prompt was tuned on another codebase (requests). These questions and their model-labelled answers were
-written before any was run. Do not tune on them. An answer is right if it matches the question's pattern;
-every answer is printed, so that a lucky match can be seen.
+The prompt and moves were tuned on other codebases (requests and waitress). These questions and their
+model-labelled answers were written before any was run. Do not tune on them. An answer is right if it matches
+the question's pattern; every answer is printed, so that a lucky match can be seen.
 """
 
 import ctypes
@@ -19,24 +19,24 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-PACKAGE = "waitress==3.0.2"
+PACKAGE = "websocket-client==1.8.0"
 QUESTIONS = [
-    ("How many threads does the server use by default?", r"\b(4|four)\b"),
-    ("Which file defines the class ThreadedTaskDispatcher?", r"\btask\.py"),
-    ("What is the default connection limit?", r"\b100\b"),
-    ("Which class does TempfileBasedBuffer inherit from?", r"\bFileBasedBuffer"),
-    ("After how many seconds does an inactive channel time out by default?", r"\b120\b"),
-    ("Which HTTP status code does RequestHeaderFieldsTooLarge have?", r"\b431\b"),
-    ("Which function parses an HTTP date?", r"\bparse_http_date\b"),
-    ("What is the value of STRBUF_LIMIT?", r"\b8,?192\b"),
-    ("Which exception does undquote raise for invalid quoting?", r"\bValueError\b"),
-    ("What is the name of the logger for the queue?", r"\bwaitress\.queue\b"),
-    ("What are the default permissions of the Unix socket?", r"(\b|0o?)600\b"),
-    ("Which class receives a chunked request body?", r"\bChunkedReceiver\b"),
-    ("What is the largest request header that is accepted by default, in bytes?", r"\b262,?144\b"),
-    ("Which exception is raised if start_response is called a second time?", r"\bAssertionError\b"),
-    ("In which file is create_server defined?", r"\bserver\.py"),
-    ("What is the default server name?", r"\bwaitress\.invalid\b"),
+    ("How many redirects does connect follow by default?", r"\b(3|three)\b"),
+    ("Which file defines the class SimpleCookieJar?", r"\bwebsocket/_cookiejar\.py"),
+    ("What is the value of STATUS_MESSAGE_TOO_BIG?", r"\b1009\b"),
+    ("Which class does SSLDispatcher inherit from?", r"\bDispatcherBase\b"),
+    ("Which protocol version is sent in the handshake?", r"\b13\b"),
+    ("Which exception does parse_url raise for an unknown scheme?", r"\bValueError\b"),
+    ("Which function checks that bytes are valid UTF-8?", r"validate_utf8\b"),
+    ("What is the name of the logger?", r"""["'`]websocket["'`]|(named|is) websocket\b"""),
+    ("Which hosts bypass the proxy by default?", r"localhost.*127\.0\.0\.1|127\.0\.0\.1.*localhost"),
+    ("How many random bytes are in the Sec-WebSocket-Key?", r"\b16\b"),
+    ("Which exception is raised when a ping message is too long?", r"\bWebSocketProtocolException\b"),
+    ("In which file is create_connection defined?", r"\bwebsocket/_core\.py"),
+    ("Which socket option is set by default?", r"\bTCP_NODELAY\b"),
+    ("Which function turns tracing on?", r"\benableTrace\b"),
+    ("Which exception does _tunnel raise if the proxy refuses to connect?", r"\bWebSocketProxyException\b"),
+    ("Which close status means try again later?", r"\b1013\b|\bSTATUS_TRY_AGAIN_LATER\b"),
 ]
 BIN = Path(sys.executable).parent
 PR_SET_CHILD_SUBREAPER = 36

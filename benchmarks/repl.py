@@ -1,4 +1,4 @@
-"""Times the REPL in a pseudo-terminal, and prints the table of docs/repl.md. It needs Linux.
+"""Times the REPL in a pseudo-terminal, and prints the table of docs/performance.md. It needs Linux.
 
     .venv/bin/python benchmarks/repl.py [--runs N]
 

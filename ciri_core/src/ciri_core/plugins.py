@@ -110,7 +110,7 @@ class Plugins:
 
 
 def _call(implementation: pluggy.HookImpl, arguments: Mapping[str, Any], expected: Any) -> list[Any]:
-    result = implementation.function(*[arguments[name] for name in implementation.argnames])
+    result: Any = implementation.function(*[arguments[name] for name in implementation.argnames])
     if result is None:
         return []
     several = isinstance(result, Iterable) and not isinstance(result, str | Mapping)

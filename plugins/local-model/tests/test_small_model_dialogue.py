@@ -64,7 +64,7 @@ def test_a_question_is_handed_over_searched_read_and_answered(small):
     asked, handed, searched, read, told = small.calls
 
     assert result.text == small.streamed == "It is CartFull."
-    assert (asked.verbs, handed.verbs, told.verbs) == (["task", "answer"], ["grep", "ls"], ["answer"])
+    assert (asked.verbs, handed.verbs, told.verbs) == (["task"], ["grep", "ls"], ["answer"])
     assert handed.last == question and handed.opening == asked.opening
     assert searched.last.startswith("shop/cart.py:3: def add_item") and '" shop/cart.py:3"' in searched.grammar
     assert "raise CartFull" in read.last and '" shop/cart.py:3"' not in read.grammar

@@ -82,6 +82,9 @@ class Dialogue:
             return [answer]
         others = [moves.use(tool) for tool in self._extra_tools()]
         if self._subagents():
+            # Left to choose, it makes up the answer to a third of all questions.
+            if self._is_unread() and context.request.rstrip().endswith("?"):
+                return self._delegation()
             # It leaves the searching to others, and reads only what it may have to change.
             looks = [move for move in self._looks(said) if others and move.verb == "read"]
             return [*(self._delegation() if len(self._turns) == 1 else ()), *looks, *others, answer]
@@ -90,8 +93,12 @@ class Dialogue:
         if reads and self._found_only_a_heading():
             return reads
         # An explorer that has not looked can only guess.
-        unseen = context.agent.name == "explore" and not said and self._messages[-1].text == context.request
+        unseen = context.agent.name == "explore" and self._is_unread()
         return [*looks, *others, *(() if unseen else (answer,))] or [answer]
+
+    def _is_unread(self) -> bool:
+        """Whether it has the bare request, with no result or attachment to answer from."""
+        return not self._steps and self._messages[-1].text == self._context.request
 
     def _found_only_a_heading(self) -> bool:
         """Whether its one search led to a function's first line. It would rather make up the body than read it."""
