@@ -42,7 +42,7 @@ def test_every_command_line_shown_is_one_that_ciri_takes(ciri, monkeypatch):
     shown = [found[1] for line in lines if (found := re.search(r"(?:^|[|/] ?)ciri (.*)", line))]
     assert len(shown) > 20
     for line in shown:
-        words = shlex.split(re.split(r" [|<>]|  +#", line)[0])
+        words = shlex.split(re.split(r" [|<>]| +#", line)[0]) or ["chat"]
         command = root.commands["chat"] if words[0].startswith("-") else root
         while isinstance(command, click.Group) and words:
             command = command.commands[words.pop(0)]

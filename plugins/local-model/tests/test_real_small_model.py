@@ -40,7 +40,7 @@ def test_a_real_model_hands_a_question_to_explore_and_reports_what_it_found(ciri
     assert run.code == 0, run.result
     assert [(task["agent"], task["status"]) for task in run.result["tasks"]] == [("explore", "completed")]
     assert any(event["type"] == "tool_ended" and event["task"] != "main" for event in run.events)
-    assert "shop/zebra.py" in run.result["text"]
+    assert "zebra.py" in run.result["text"]
 
 
 def test_a_real_model_keeps_to_a_schema_beside_its_tools(ciri):

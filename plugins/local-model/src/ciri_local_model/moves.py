@@ -34,11 +34,11 @@ class Move:
 
 def grammar(moves: Sequence[Move]) -> str:
     rules = (f"move{n}: {json.dumps(f'{move.verb}:')} {move.argument}" for n, move in enumerate(moves))
-    return "\n".join(["%llguidance {}", f"start: {' | '.join(f'move{n}' for n in range(len(moves)))}", *rules])
+    return "\n".join([f"reply: {' | '.join(f'move{n}' for n in range(len(moves)))}", *rules])
 
 
 def json_grammar(schema: Mapping[str, Any]) -> str:
-    return f"%llguidance {{}}\nstart: {_json(schema)}"
+    return f"reply: {_json(schema)}"
 
 
 def answer(schema: Mapping[str, Any] | None) -> Move:

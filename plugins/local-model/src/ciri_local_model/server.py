@@ -43,6 +43,7 @@ class Server:
         self._turn = asyncio.Lock()
         self._opening: Chat = ()
         self._template = ""
+        self._end_of_turn = 0
 
     async def complete(
         self,
@@ -52,8 +53,13 @@ class Server:
         on_text: Callable[[str], None],
         on_reading: Callable[[int, int], None],
     ) -> Completion:
-        """The likeliest reply that the grammar allows. What the model makes of `opening` is kept on disk."""
+        """The likeliest `reply` of the grammar, if there is one. What the model makes of `opening` is kept on disk."""
         async with self._turn:
+            if not self._template:
+                await self._learn_template()
+            if grammar:
+                # llama.cpp only guesses the token that ends a turn. A model that may not say its own goes on for ever.
+                grammar = f"%llguidance {{}}\nstart: reply <[{self._end_of_turn}]>?\n{grammar}"
             if opening and opening != self._opening:
                 await self._recall(opening, on_reading)
             self._opening = opening
@@ -70,10 +76,13 @@ class Server:
             with suppress(ModelError):  # Without it, the next run is only slower.
                 await self._call("/slots/0?action=save", state)
 
+    async def _learn_template(self) -> None:
+        async with self._request("GET", "/props") as response:
+            facts = await response.json()
+        self._end_of_turn = (await self._call("/tokenize", {"content": facts["eos_token"]}))["tokens"][-1]
+        self._template = facts["chat_template"]
+
     async def _render(self, chat: Chat) -> str:
-        if not self._template:
-            async with self._request("GET", "/props") as response:
-                self._template = (await response.json())["chat_template"]
         # A file's text must not pass for the template's own marks.
         system, *turns = ({**m, "content": re.sub(r"<\|(?=\w+\|>)", "< |", m["content"])} for m in chat)
         if "/system_override" in self._template:  # SmolLM3 would add a preamble with today's date.
