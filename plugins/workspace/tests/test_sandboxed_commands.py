@@ -97,6 +97,13 @@ def test_toolchains_in_the_home_folder_still_work(ciri, agent, sandbox, monkeypa
     assert agent("execute", command="mkdir ~/.cache/tool && tool", mode="workspace") == "it works"
 
 
+def test_a_folder_on_the_path_that_cannot_be_looked_at_is_passed_over(ciri, agent, sandbox, monkeypatch):
+    (ciri.home / "shut").mkdir(mode=0)
+    too_long = "x" * 300  # Root can look into any folder, but not this one.
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{ciri.home}/shut/bin:{ciri.home}/{too_long}/bin")
+    assert agent("execute", command="echo it works") == "it works"
+
+
 def test_git_works_in_a_linked_work_tree(ciri, agent, git, sandbox, monkeypatch):
     git("worktree", "add", "-q", str(ciri.home / "tree"))
     monkeypatch.chdir(ciri.home / "tree")

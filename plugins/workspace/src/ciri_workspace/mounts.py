@@ -106,7 +106,8 @@ def show_only_project(mounts: Mounts, app: App, scratch: Path | None) -> None:
 
     mounts.show(folders.root, writable=bool(scratch))
     for path in (*_toolchains(home, folders.root), *_repository(folders.root), GUARDED_GIT):
-        if not mounts.visible(path) and path.exists() and not home.is_relative_to(path) and path != tmp:
+        # The PATH may name folders that are shut to this user, as after `su`. `Path.exists` raises for those.
+        if not mounts.visible(path) and os.access(path, os.F_OK) and not home.is_relative_to(path) and path != tmp:
             mounts.show(path)
 
     if scratch:
