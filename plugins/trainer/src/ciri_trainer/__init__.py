@@ -7,7 +7,9 @@ import click
 from ciri_core import Context, SlashCommand, Subagent, Thread, TrainerStep, hookimpl
 
 _NAME = "trainer_agent"
-_ABOUT = "Study the project, write its memory, and build the specialists that it lacks."
+_HELP = """Study the project, write its memory, and build the specialists that it lacks.
+
+FOCUS says what to pay most attention to."""
 
 
 async def _run(context: Context) -> str:
@@ -61,7 +63,7 @@ class _WithOptionsOfDo(click.Command):
         return [*self.params, *borrowed, *help_option]
 
 
-@click.command(cls=_WithOptionsOfDo, help=f"{_ABOUT}\n\nFOCUS says what to pay most attention to.")
+@click.command(cls=_WithOptionsOfDo, help=_HELP)
 @click.argument("focus", nargs=-1, metavar="[FOCUS]")
 @click.option("--dry-run", is_flag=True, help="Stop after the plan, and write nothing.")
 @click.pass_context
@@ -76,4 +78,4 @@ async def _slash_sync(thread: Thread, rest: str) -> None:
 
 @hookimpl
 def ciri_commands() -> list[click.Command | SlashCommand]:
-    return [sync, SlashCommand("sync", _ABOUT, _slash_sync)]
+    return [sync, SlashCommand("sync", "Study the project, write its memory, and build specialists", _slash_sync)]
