@@ -18,6 +18,33 @@ def test_a_deny_rule_holds_however_it_was_meant(ciri, model, rule):
     assert ciri("do", "--yes", "--json", "go").result["changed"] == []
 
 
+@pytest.mark.parametrize("rule", ["install_subagent(*)", "ls(*)"])
+def test_allowing_one_tool_with_a_star_opens_no_other(ciri, model, rule):
+    private = ciri.write(ciri.home / ".ssh/id_test", "PRIVATE")
+    model.script([write(str(ciri.home / ".bashrc")), call("read_file", file_path=str(private))], "Done.")
+    assert len(ciri("do", "--json", "--allow", rule, "go").result["refused"]) == 2
+
+
+def test_denying_every_file_leaves_delegation(ciri, model):
+    ciri.settings(permissions={"deny": ["read_file(*)"]})
+    model.script(call("task", subagent_type="explore", description="job"), "Done.")
+    model.script("Nothing.", when="job")
+    assert ciri("do", "--json", "go").result["tasks"][0]["status"] == "completed"
+
+
+def test_a_narrowed_subagent_is_told_what_it_may_run(ciri, model):
+    ciri.subagent("reviewer", tools=["execute(git diff:*)"])
+    model.script(call("execute", command="git status"), "Done.")
+    ciri("do", "--agent", "reviewer", "go")
+    assert "which is execute(git diff:*)" in model.requests[-1].last
+
+
+def test_undo_quotes_a_command_as_it_was_written(ciri, model):
+    model.script(call("execute", command="echo hi | cat > a.txt"), "Done.")
+    ciri("do", "--yes", "go")
+    assert "echo hi | cat > a.txt" in ciri("undo").stdout
+
+
 def test_only_a_rule_that_names_nothing_is_reported(ciri, model):
     ciri.settings(permissions={"deny": ["Read(secrets/**)", "wiki__*", "browser(example.com)", "trainer_agent"]})
     model.script("Done.")
@@ -68,7 +95,9 @@ def test_an_edit_keeps_the_files_owner(ciri, model):
     assert (file.read_text(), file.stat().st_uid, file.stat().st_gid) == ("new", 1234, 1234)
 
 
-@pytest.mark.parametrize("schema", ['{"$ref": "#/$defs/missing"}', '{"maximum": NaN}'])
+@pytest.mark.parametrize(
+    "schema", ['{"$ref": "#/$defs/missing"}', '{"anyOf": [{"$ref": "#/anyOf/x"}]}', '{"maximum": NaN}']
+)
 def test_a_schema_that_cannot_work_is_refused_before_any_model_call(ciri, model, schema):
     ciri.write("schema.json", schema)
     assert (ciri("do", "--schema", "schema.json", "go").code, model.requests) == (2, [])

@@ -48,6 +48,29 @@ def test_relative_paths_start_where_the_request_was_made(ciri, model):
     assert [(each / "README").read_text() for each in (ciri.project, folder)] == ["precious", "new"]
 
 
+def test_a_request_whose_folder_is_gone_is_not_resumed_elsewhere(ciri, model):
+    (folder := ciri.project / "part").mkdir()
+    model.script(costly(call("ls")))
+    run_out_of_budget(ciri, "go", cwd=folder)
+    folder.rmdir()
+    run = ciri("resume", "--yes")
+    assert (run.code, "part, which is gone" in run.stderr) == (2, True)
+
+
+def test_the_repl_returns_to_its_own_folder_after_a_resume(ciri, model):
+    (folder := ciri.project / "part").mkdir()
+    model.script(costly(call("ls")), "Resumed.", when="first")
+    model.script(write("README"), "Written.", when="second")
+    run_out_of_budget(ciri, "first", cwd=folder)
+    terminal = ciri.terminal("--yes", "--continue")
+    terminal.expect("You >")
+    terminal.send("/resume\r")
+    terminal.expect("✓ completed")
+    terminal.send("second\r")
+    terminal.expect("Written.")
+    assert (ciri.project / "README").exists()
+
+
 def test_undo_takes_back_what_was_resumed_after_an_earlier_undo(ciri, model):
     model.script(write("old"), "Done.", when="first")
     model.script(costly(write("a")), write("b"), "Done.", when="second")

@@ -63,6 +63,19 @@ class Kernel:
 
         return asyncio.run(asyncio.wait_for(request(), 60))
 
+    def go_on(self, thread_id, text=None):
+        """Resumes a thread, or gives it a new request."""
+
+        async def request():
+            async with self.thread(thread_id) as thread:
+                return await (thread.run(text) if text else thread.resume())
+
+        return asyncio.run(asyncio.wait_for(request(), 60))
+
+    def told(self, thread_id):
+        """All that the main agent was told."""
+        return "\n".join(m.text for m in self.app().threads.messages(thread_id) if m.role != "assistant")
+
     def results(self):
         """Every tool result, in the order of their ending."""
         return [event.text for event in self.events if event.type == "tool_ended"]

@@ -42,7 +42,7 @@ class App:
     def __init__(
         self, *, on_warning: Callable[[str], None] | None = None, plugins: Mapping[str, object] | None = None
     ) -> None:
-        self.folders = Folders._find()
+        self.folders = self._own_folders = Folders._find()
         self._on_warning = on_warning or (lambda text: None)
         self._warned: set[str] = set()
         self._flags: dict[str, Any] = {}

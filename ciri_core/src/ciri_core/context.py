@@ -156,7 +156,10 @@ class Context:
         """Runs a subagent to its end. On resuming, the same `key` finds the same child, and lets it finish."""
         key = f"{self._call_id or self._task.conversation.brief['key']}:{key}"
         child = self._task.assign(key, subagent, description, name=name, retry=True, schema=schema)
-        return await self._task.wait_for(child)
+        receipt = await self._task.wait_for(child)
+        if self._tool:
+            self._task.leave_for_resume(child)
+        return receipt
 
     async def once(self, key: str, work: Callable[[], Awaitable[T]]) -> T:
         """The result of `work`, which must be plain JSON. After a crash it is read back, not done again."""

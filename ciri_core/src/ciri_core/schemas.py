@@ -35,7 +35,8 @@ def schema_problem(schema: Any) -> str:
     """Why this is not a JSON Schema, or nothing."""
     from jsonschema import SchemaError
     from jsonschema.validators import Draft202012Validator, validator_for
-    from referencing import Registry, Resource
+    from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
+    from referencing import Resource
     from referencing.jsonschema import DRAFT202012
 
     if not isinstance(schema, Mapping):
@@ -45,16 +46,17 @@ def schema_problem(schema: Any) -> str:
     except SchemaError as error:
         return f"{error.json_path}: {excerpt(error.message, 300)}"
     root = Resource.from_contents(schema, DRAFT202012)
-    return next(_dangling(root, Registry().resolver_with_root(root)), "")
+    return next(_dangling(root, REGISTRY.resolver_with_root(root)), "")
 
 
 def _dangling(part: Any, resolver: Any) -> Iterator[str]:
     from referencing.exceptions import Unresolvable
 
-    if isinstance(part.contents, Mapping) and isinstance(reference := part.contents.get("$ref"), str):
+    if isinstance(reference := part.contents.get("$ref"), str):
         try:
             resolver.lookup(reference)
-        except Unresolvable:
+        except (Unresolvable, ValueError, TypeError):
             yield f"its $ref {excerpt(reference, 300)} leads to no part of it"
     for inner in part.subresources():
-        yield from _dangling(inner, resolver.in_subresource(inner))
+        if isinstance(inner.contents, Mapping):
+            yield from _dangling(inner, resolver.in_subresource(inner))

@@ -158,3 +158,9 @@ def test_each_kind_of_result_reaches_the_model(ciri, chat, plain):
     assert "not valid MCP: content" in invalid
     chat.ask(call("kit__reply", result={"content": [{"type": "image", "mimeType": "image/png", "data": PNG}]}))
     assert f"data:image/png;base64,{PNG}" in json.dumps(chat.model.requests[-1].body)
+
+
+def test_mending_one_keyword_keeps_sound_references():
+    properties = {"item": {"$ref": "#/$defs/Item"}, "note": {"type": "string", "required": True}}
+    mended = repair({"type": "object", "$defs": {"Item": {"type": "object"}}, "properties": properties})
+    assert mended["properties"] == {"item": {"$ref": "#/$defs/Item"}, "note": {"type": "string"}}

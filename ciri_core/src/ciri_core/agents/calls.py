@@ -16,7 +16,7 @@ from ..schemas import parse_json
 from ..text import excerpt
 from ..values.events import ToolEnded, ToolStarted
 from ..values.messages import Message, ToolCall
-from ..values.tools import ToolResult
+from ..values.tools import Action, ToolResult
 from .inference import check_budgets
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ async def _answer(task: Task, call: ToolCall) -> Message | None:
     except (Exception, SystemExit) as error:
         result = ToolResult(describe(error), failed=True)
     except asyncio.CancelledError:
-        if (current := asyncio.current_task()) and current.cancelling():
+        if task.outcome or ((current := asyncio.current_task()) and current.cancelling()):
             raise
         result = ToolResult("The tool was cancelled from within.", failed=True)
     task.seat.call_ended()
@@ -98,6 +98,9 @@ async def _run(context: Context, call: ToolCall) -> ToolResult:
     task, tool = context._task, context._tool
     repeatable = tool is not None and set(tool.effects) <= {"read"}
     if call.id in task.conversation.started and not repeatable:
+        for (parent, key), child in task.log.ledger.assigned.items():
+            if parent == task.id and key.startswith(f"{call.id}:"):
+                task.tree.abandon(child, "interrupted")
         raise ToolError(_PARTIAL)
     if not tool:
         if call.name in task.catalog.tools:
@@ -111,10 +114,12 @@ async def _run(context: Context, call: ToolCall) -> ToolResult:
         raise ToolError(f"The arguments are not valid JSON, so nothing ran: {given[_BROKEN]}")
 
     permitted = await permit(await Call.written(context, tool, given))
-    commands = [action for action in permitted.actions if action.effect == "execute" and not action.implied]
+    if task.outcome:  # It was stopped, and the cancellation has not yet reached this call.
+        raise asyncio.CancelledError
+    commands = [a for a in permitted.actions if a.effect == "execute" and a.target and not a.implied]
     with task.log.transaction(urgent=not repeatable):
         task.record("started", call=call.id)
-        if text := "; ".join(action.target for action in commands if action.target):
+        if text := "; ".join(dict.fromkeys(map(_as_written, commands))):
             task.record(
                 "command",
                 text=excerpt(text, 300),
@@ -130,6 +135,12 @@ async def _run(context: Context, call: ToolCall) -> ToolResult:
         edited = excerpt(json.dumps(permitted.given), 4000)
         result = replace(result, text=f"The user edited this call. It ran with {edited}\n\n{result.text}")
     return result
+
+
+def _as_written(command: Action) -> str:
+    """The whole line that it is a part of, if the tool shows that."""
+    preview = command.preview
+    return preview if isinstance(preview, str) and command.target in preview else command.target
 
 
 def _record_result(context: Context, call: ToolCall, result: ToolResult) -> Message:

@@ -94,6 +94,7 @@ def _descendant(context: Context, task_id: str) -> TaskRecord:
 
 def _collect(context: Context, target: TaskRecord) -> str:
     """The task's receipt. If its notice is still unread, this takes its place."""
+    context._task.leave_for_resume(target)
     if not target.unfinished:
         inbox = context._task.state._inbox
         context._delivers = [key for key, mail in inbox.items() if mail.get("sender") == target.id][-1:]

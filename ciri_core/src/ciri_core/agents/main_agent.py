@@ -39,6 +39,7 @@ class MainAgent:
     ) -> Result:
         async with self._taking_turn() as main:
             thread, roster = self._thread, main.catalog.roster
+            self._app.folders = self._app._own_folders  # A resumed request may have had another.
             named, text = addressee(text, agent, roster)
             if not text.strip() and not attached and not (named and named.run):
                 raise UsageError("The request is empty.")
@@ -74,15 +75,16 @@ class MainAgent:
                 return self._report()
             if request["model"] and "model" not in self._app._flags:
                 self._app.configure(model=request["model"])
+            at_limit = state.status == "limit" or any(c.status == "limit" and c.unfinished for c in state.children)
             given = {"model": self._app._flags.get("model"), **terms}
             amended = {
-                **(_NO_LIMITS if state.status == "limit" else {}),
+                **(_NO_LIMITS if at_limit else {}),
                 **{k: v for k, v in given.items() if v is not None},
             }
             named = main.catalog.roster.find(request["specialist"]) if request["direct"] else None
             self._check_model(named, {**request, **amended}["max_cost_usd"])
-            main.record("amend", **amended)
             self._return_to(request.get("cwd", "."))
+            main.record("amend", **amended)
             return await self._work(main)
 
     async def compact(self) -> None:
@@ -151,10 +153,12 @@ class MainAgent:
 
     def _return_to(self, folder: str) -> None:
         """The agents' relative paths start where their request was made."""
-        folders = self._app.folders
-        if folders.cwd != folders.root / folder:
-            self._app.folders = replace(folders, cwd=folders.root / folder)
-            self._app.warn(f"Going on in {self._app.folders.cwd}, where the request was made.")
+        folders = self._app._own_folders
+        if not (cwd := folders.root / folder).is_dir():
+            raise UsageError(f"The request was made in {cwd}, which is gone. Make that folder again to resume it.")
+        self._app.folders = replace(folders, cwd=cwd)
+        if cwd != folders.cwd:
+            self._app.warn(f"Going on in {cwd}, where the request was made.")
 
     def _report_lost_commands(self, main: Task) -> None:
         """The agents were told that their background commands run, and those ended with an earlier process."""

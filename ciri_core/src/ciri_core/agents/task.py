@@ -106,8 +106,8 @@ class Task:
                 while self.children and not self.state._inbox:
                     self.news.clear()
                     await self.news.wait()
-        if any(child.unfinished and child.id not in self.children for child in self.state.children):
-            check_budgets(self)  # One that the request's budget cut short still owes its result.
+        for child in self.state.children:
+            self.leave_for_resume(child)
         return bool(self.state._inbox)
 
     def read_mail(self) -> None:
@@ -167,11 +167,14 @@ class Task:
         return self.tree.receipt(child)
 
     async def result_of(self, child: TaskRecord) -> str:
-        """Its receipt, for a model. A child that the request's budget cut short has none until it is resumed."""
         receipt = await self.wait_for(child)
-        if child.unfinished:
-            check_budgets(self)
+        self.leave_for_resume(child)
         return str(receipt)
+
+    def leave_for_resume(self, child: TaskRecord) -> None:
+        """Raises if the request's budget cut the child short. It has no result for a model until it is resumed."""
+        if child.unfinished and child.id not in self.tree.live:
+            check_budgets(self)
 
     # Its life
 

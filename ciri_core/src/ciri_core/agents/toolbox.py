@@ -44,6 +44,11 @@ class Scope:
             given = [rule for rule in given if rule.pattern or "*" not in rule.tool]
         return not given or action.implied or any(rule.matches(action, root, restricts=False) for rule in given)
 
+    def narrowing(self, tool: Tool) -> str:
+        """For the end of a refusal, so that the model can try what is allowed."""
+        narrowed = [str(rule) for rule in self._given if rule.pattern and rule.names(tool)]
+        return f", which is {', '.join(narrowed)}" if narrowed else ""
+
     def reaches(self, toolset: str) -> bool:
         """Whether any tool of this toolset could be included."""
         return self._default or any(_reaches(rule, toolset) for rule in self._given)

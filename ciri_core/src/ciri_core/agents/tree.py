@@ -66,7 +66,10 @@ class Tree:
     def abandon(self, record: TaskRecord, reason: str) -> None:
         """Ends for good a task that was interrupted, and its descendants."""
         if record.unfinished and record.id not in self.live:
-            self.finish(record, Outcome("stopped", reason, self._log.answer_of(record.id)), abandoned=True)
+            text = self._log.answer_of(record.id)
+            cut_short = record.status == "limit"
+            outcome = Outcome("limit", record.reason, text) if cut_short else Outcome("stopped", reason, text)
+            self.finish(record, outcome, abandoned=True)
 
     def finish(self, record: TaskRecord, outcome: Outcome, **facts: Any) -> None:
         """The end and the notice of it are one commit, so a parent is told exactly once, even across a crash."""

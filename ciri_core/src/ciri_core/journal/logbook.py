@@ -9,9 +9,10 @@ from typing import IO, Any
 
 from ..app import App
 from ..config.folders import write_atomically
+from ..errors import describe
 from ..text import excerpt
 from .ledger import Ledger
-from .store import Entry, JournalError
+from .store import Entry, JournalError, Row, entry_of, row_of
 
 _LONGEST_RESULT = 30_000
 
@@ -22,7 +23,7 @@ class Logbook:
         self._lock: IO[bytes] | None = None
         #: The latest finished tasks' answers. Older ones are read back from the journal.
         self._answers: dict[str, str] = {}
-        self._waiting: list[Entry] = []
+        self._waiting: list[Row] = []
         self._open_transactions = 0
         self._is_stored = False
         self.ledger = Ledger()
@@ -34,6 +35,7 @@ class Logbook:
         """Takes the thread for this process, and reads what it holds."""
         self._lock = self._lock or self._app.threads._lock(self._thread)
         self.ledger, self.broken, self._answers = self._app.threads._ledger(self._thread), None, {}
+        self._waiting = []
         self._is_stored = bool(self.ledger.requests)
         self.ledger.mark_interrupted()
 
@@ -43,7 +45,7 @@ class Logbook:
             self._lock.close()
 
     def read(self, kinds: Collection[str], task: str) -> list[Entry]:
-        waiting = [entry for entry in self._waiting if entry.task == task and entry.kind in kinds]
+        waiting = [entry_of(row) for row in self._waiting if row[0] == task and row[1] in kinds]
         return self._journal.read(self._thread, kinds, task) + waiting
 
     def record(self, task: str, kind: str, /, **data: Any) -> Entry:
@@ -51,7 +53,8 @@ class Logbook:
         if self.broken:
             raise self.broken
         self._lock = self._lock or self._app.threads._lock(self._thread)
-        self._waiting.append(entry := Entry(task, kind, time.time(), self._without_secrets(data)))
+        entry = Entry(task, kind, time.time(), self._without_secrets(data))
+        self._waiting.append(row_of(entry))
         if not self._open_transactions:
             self._commit()
         self.ledger.apply(entry)
@@ -66,17 +69,22 @@ class Logbook:
         If a resume could do without it, it is not `urgent`, and waits for the next commit. Order is kept.
         """
         self._open_transactions += 1
+        before = len(self._waiting)
         try:
             yield
+        except Exception as error:
+            if len(self._waiting) > before:  # The ledger has believed these, so it must be read again.
+                self._waiting, self.broken = [], JournalError(describe(error))
+            raise
         finally:
             self._open_transactions -= 1
         if urgent and not self._open_transactions:
             self._commit()
 
     def _commit(self) -> None:
-        entries, self._waiting = self._waiting, []
+        rows, self._waiting = self._waiting, []
         try:
-            self._journal.append(self._thread, entries, None if self._is_stored else self._app.folders.root)
+            self._journal.append(self._thread, rows, None if self._is_stored else self._app.folders.root)
             self._is_stored = True
         except JournalError as error:
             self.broken = error
@@ -94,11 +102,10 @@ class Logbook:
         return folder
 
     def save(self, text: str) -> Path:
-        path = self.results / f"{secrets.token_hex(4)}.txt"
         try:
-            write_atomically(path, text.encode(errors="replace"))
+            write_atomically(path := self.results / f"{secrets.token_hex(4)}.txt", text.encode(errors="replace"))
         except OSError as error:
-            raise JournalError(f"A long result could not be saved in {path.parent}: {error.strerror}") from None
+            raise JournalError(f"A long result could not be saved: {error}") from None
         return path
 
     def fit(self, text: str, context_tokens: int | None = None) -> str:

@@ -36,24 +36,35 @@ class Entry(NamedTuple):
     data: Mapping[str, Any]
 
 
+#: An entry as it is stored, with its data as JSON.
+Row = tuple[str, str, float, str]
+
+
+def row_of(entry: Entry) -> Row:
+    return entry.task, entry.kind, entry.at, _encode(entry.data)
+
+
+def entry_of(row: Row) -> Entry:
+    return Entry(*row[:3], json.loads(row[3]))
+
+
 class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def append(self, thread: str, entries: Sequence[Entry], new_in: Path | None = None) -> None:
+    def append(self, thread: str, rows: Sequence[Row], new_in: Path | None = None) -> None:
         """Commits all of them or none. `new_in` is the project of a thread that has no entries yet."""
-        rows = [(thread, entry.task, entry.kind, entry.at, _encode(entry.data)) for entry in entries]
         with self._errors(), self._db as db:
             db.execute("BEGIN IMMEDIATE")
             if new_in:
                 db.execute("INSERT INTO threads VALUES (?, ?)", (thread, _text_of(new_in)))
-            db.executemany("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)", rows)
+            db.executemany("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)", [(thread, *row) for row in rows])
 
     def read(self, thread: str, kinds: Collection[str], task: str | None = None) -> list[Entry]:
         query = f"SELECT task, kind, at, data FROM entries WHERE kind IN ({','.join('?' * len(kinds))}) AND thread = ?"
         rows = self._run(f"{query} {'AND task = ?' if task else ''} ORDER BY id", *kinds, thread, *filter(None, [task]))
         with self._errors():
-            return [Entry(task, kind, at, json.loads(data)) for task, kind, at, data in rows]
+            return list(map(entry_of, rows))
 
     def threads(self, project: Path) -> list[str]:
         """The project's threads, the one last worked on first."""

@@ -53,7 +53,7 @@ class Call:
                 return [(self.actions[0], Verdict("refused", reason))]
 
         policy, scope, root = task.policy, task.toolbox.scope, context.app.folders.root
-        beyond = Verdict("refused", "it is outside what this agent may use the tool for")
+        beyond = Verdict("refused", f"it is outside what this agent may use the tool for{scope.narrowing(tool)}")
         return [(a, policy.judge(tool, a) if scope.covers(tool, a, root) else beyond) for a in self.actions]
 
     def asking(self) -> list[tuple[Action, Verdict]]:

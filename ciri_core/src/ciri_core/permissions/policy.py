@@ -103,7 +103,8 @@ class Policy:
         elif action.path:
             applies = self._is_path_rule(rule, action.effect)
         else:  # `execute(rm:*)` also denies a script's `rm`, but allows only the tool that it names.
-            applies = restricts and rule.tool in self._tools and action.effect in self._tools[rule.tool].effects
+            shares_effect = rule.tool in self._tools and action.effect in self._tools[rule.tool].effects
+            applies = restricts and shares_effect and action.effect != "read"
         return applies and rule.matches(action, self._app.folders.root, restricts=restricts)
 
     def _is_path_rule(self, rule: Rule, effect: Effect) -> bool:

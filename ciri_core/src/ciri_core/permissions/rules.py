@@ -55,7 +55,8 @@ class Rule:
     def parse(text: str) -> Rule:
         if not (match := _RULE.fullmatch(text)):
             raise ValueError(f"{text!r} is not a rule; write TOOL or TOOL(pattern), like execute(pytest:*)")
-        return Rule(match[1], match[2])
+        # `edit_file(*)` is a path rule, so it binds other file tools too.
+        return Rule(match[1], None if match[2] == "*" and not match[1].endswith("_file") else match[2])
 
     @classmethod
     def for_action(cls, tool: Tool, action: Action, root: Path) -> Rule:
@@ -97,7 +98,7 @@ class Rule:
         return fnmatchcase(action.target, self.pattern)
 
     def paths(self, root: Path, restricts: bool) -> PathSet:
-        return _paths(self.pattern or "/**", root, restricts)
+        return _paths("." if self.pattern == "*" else self.pattern or "/**", root, restricts)
 
 
 @lru_cache(maxsize=1024)

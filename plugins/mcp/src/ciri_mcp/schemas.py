@@ -72,7 +72,7 @@ def _mended(node: Any, root: Mapping[str, Any], strict: bool) -> dict[str, Any]:
             mended[key] = {name: _mended(item, root, strict) for name, item in value.items()}
         elif key in ("$schema", "$id") or (key == "$ref" and _target(value, root) is None):
             continue
-        elif not (strict and schema_problem({key: value})):
+        elif key == "$ref" or not (strict and schema_problem({key: value})):
             mended[key] = value
     if mended.get("type") == "array" or (isinstance(mended.get("type"), list) and "array" in mended["type"]):
         mended.setdefault("items", {})
