@@ -22,7 +22,7 @@ class Chaos:
         self.steps = Counter()
         self.violations = []
         self.targeted = set()
-        self.request_budget = self.random.choice([None, None, None, 2500])
+        self.request_budget = self.random.choice([None, None, 600, 2500])
 
     async def work(self, task_id):
         self.working[task_id] += 1
@@ -102,21 +102,25 @@ def test_every_run_ends_every_limit_holds_and_every_result_arrives_once(kernel, 
     kernel.plugins["gate"] = NoContinuing()
 
     result = kernel.run(token_budget=chaos.request_budget)
+    if chaos.request_budget and result.status == "limit":
+        chaos.request_budget = None
+        result = kernel.go_on(result.thread)
 
     threads = kernel.app().threads
     tasks = list(threads.read(result.thread).main.walk())
-    assert result.status in (("completed", "limit") if chaos.request_budget else ("completed",)), result.reason
+    assert result.status == "completed", result.reason
+    replies = Counter(event.task for event in kernel.events if event.type == "reply")
     assert not chaos.violations
     assert chaos.most_working <= (limits["max_parallel"] or len(tasks))
     assert len(tasks) - 1 <= (limits["max_spawned"] or len(tasks))
     assert max(len(list(task._lineage())) - 1 for task in tasks) <= limits["max_depth"]
-    assert all(chaos.steps[task.id] <= limits["max_steps"] for task in tasks[1:])
-    assert result.usage.tokens == CALL_TOKENS * sum(event.type == "reply" for event in kernel.events)
+    assert all(replies[task.id] <= limits["max_steps"] for task in tasks[1:])
+    assert result.usage.tokens == CALL_TOKENS * replies.total()
     for parent in tasks:
         told = "\n".join(m.text for m in threads.messages(result.thread, parent.id) if m.role != "assistant")
         ends = Counter(re.findall(r"task_id: (t\d+)\nstatus: (?:completed|failed|limit|stopped)", told))
         for child in parent.children:
-            assert child.status not in ("queued", "running")
+            assert not child.unfinished
             assert ends[child.id] == 1 if parent.status == "completed" else ends[child.id] <= 1
             if parent.status == child.status == "completed":
                 assert len(re.findall(rf"answer of {child.id}\b", told)) == 1

@@ -36,7 +36,7 @@ async def task(
         return await parent.result_of(child)
     await asyncio.sleep(0)  # Lets it take a free slot, so that its status is true.
     # Even if it has ended by now, its result comes once, as mail.
-    status = child.status if child.unfinished else "running"
+    status = "queued" if child.status == "queued" else "running"
     return f"task_id: {child.id}\nstatus: {status}\n\nYou will be told when it ends. Do not poll."
 
 

@@ -39,7 +39,8 @@ class MainAgent:
     ) -> Result:
         async with self._taking_turn() as main:
             thread, roster = self._thread, main.catalog.roster
-            self._app.folders = self._app._own_folders  # A resumed request may have had another.
+            if not thread._tree.live:  # A resumed request may have had another folder.
+                self._app.folders = self._app._own_folders
             named, text = addressee(text, agent, roster)
             if not text.strip() and not attached and not (named and named.run):
                 raise UsageError("The request is empty.")
