@@ -98,9 +98,7 @@ async def _run(context: Context, call: ToolCall) -> ToolResult:
     task, tool = context._task, context._tool
     repeatable = tool is not None and set(tool.effects) <= {"read"}
     if call.id in task.conversation.started and not repeatable:
-        for (parent, key), child in task.log.ledger.assigned.items():
-            if parent == task.id and key.startswith(f"{call.id}:"):
-                task.tree.abandon(child, "interrupted")
+        _abandon_children(task, call)
         raise ToolError(_PARTIAL)
     if not tool:
         if call.name in task.catalog.tools:
@@ -135,6 +133,13 @@ async def _run(context: Context, call: ToolCall) -> ToolResult:
         edited = excerpt(json.dumps(permitted.given), 4000)
         result = replace(result, text=f"The user edited this call. It ran with {edited}\n\n{result.text}")
     return result
+
+
+def _abandon_children(task: Task, call: ToolCall) -> None:
+    """Those that the call gave work to through `Context.delegate`. Nothing will wait for them again."""
+    for (parent, key), child in task.log.ledger.assigned.items():
+        if parent == task.id and key.startswith(f"{call.id}:"):
+            task.tree.abandon(child, "interrupted")
 
 
 def _as_written(command: Action) -> str:

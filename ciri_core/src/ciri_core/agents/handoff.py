@@ -24,7 +24,7 @@ async def answer_request(context: Context) -> str:
     if direct and receipt.status != "completed":
         context.keep_partial(receipt.text)
         raise (LimitReached if receipt.status == "limit" else CiriError)(f"{child.agent}: {receipt.reason}")
-    report = await main.result_of(child)
+    main.leave_for_resume(child)
 
     passes = direct or (receipt.status == "completed" and request["schema"] is None and _is_json(receipt.text))
     with main.log.transaction():
@@ -32,7 +32,7 @@ async def answer_request(context: Context) -> str:
         if passes:
             main.say(Message("assistant", receipt.text))
         else:
-            result = main.log.fit(report, main.model.context_tokens)
+            result = main.log.fit(str(receipt), main.model.context_tokens)
             main.say(Message("user", read_prompt("handoff").format(agent=child.agent, result=result)))
     return receipt.text if passes else await main.converse()
 

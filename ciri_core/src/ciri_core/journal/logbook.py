@@ -45,7 +45,7 @@ class Logbook:
             self._lock.close()
 
     def read(self, kinds: Collection[str], task: str) -> list[Entry]:
-        waiting = [entry_of(row) for row in self._waiting if row[0] == task and row[1] in kinds]
+        waiting = [entry_of(row) for row in self._waiting if row.task == task and row.kind in kinds]
         return self._journal.read(self._thread, kinds, task) + waiting
 
     def record(self, task: str, kind: str, /, **data: Any) -> Entry:

@@ -36,16 +36,21 @@ class Entry(NamedTuple):
     data: Mapping[str, Any]
 
 
-#: An entry as it is stored, with its data as JSON.
-Row = tuple[str, str, float, str]
+class Row(NamedTuple):
+    """An entry as it is stored, with its data as JSON."""
+
+    task: str
+    kind: str
+    at: float
+    data: str
 
 
 def row_of(entry: Entry) -> Row:
-    return entry.task, entry.kind, entry.at, _encode(entry.data)
+    return Row(entry.task, entry.kind, entry.at, _encode(entry.data))
 
 
 def entry_of(row: Row) -> Entry:
-    return Entry(*row[:3], json.loads(row[3]))
+    return Entry(row.task, row.kind, row.at, json.loads(row.data))
 
 
 class Journal:
@@ -64,7 +69,7 @@ class Journal:
         query = f"SELECT task, kind, at, data FROM entries WHERE kind IN ({','.join('?' * len(kinds))}) AND thread = ?"
         rows = self._run(f"{query} {'AND task = ?' if task else ''} ORDER BY id", *kinds, thread, *filter(None, [task]))
         with self._errors():
-            return list(map(entry_of, rows))
+            return [entry_of(Row(*row)) for row in rows]
 
     def threads(self, project: Path) -> list[str]:
         """The project's threads, the one last worked on first."""
