@@ -5,7 +5,7 @@ from .config.folders import write_atomically
 from .config.settings import MODES, read_env, read_json
 from .config.trust import source_files
 from .context import Context
-from .errors import CiriError, ContextFull, LimitReached, ModelError, ToolError, UsageError
+from .errors import CiriError, ContextFull, LimitReached, ModelError, ToolError, Unavailable, UsageError
 from .hookspecs import hookimpl
 from .journal.changes import Undone
 from .journal.ledger import Receipt, TaskRecord
@@ -27,12 +27,13 @@ from .values.events import (
 )
 from .values.extensions import Check, Finding, Mention, Route, Section, SlashCommand, TrainerStep
 from .values.messages import Attachment, Image, Message, ToolCall
-from .values.models import Model, Price, Prompt, Provider, Reply, Usage
+from .values.models import EFFORTS, Effort, Model, Price, Prompt, Provider, Reply, Usage
 from .values.questions import Approval, Decision, Question, User
 from .values.subagents import Problem, Subagent
 from .values.tools import Action, Tool, ToolResult, Toolset, tool
 
 __all__ = [
+    "EFFORTS",
     "MODES",
     "Action",
     "App",
@@ -43,6 +44,7 @@ __all__ = [
     "Context",
     "ContextFull",
     "Decision",
+    "Effort",
     "Event",
     "Finding",
     "Image",
@@ -79,6 +81,7 @@ __all__ = [
     "ToolStarted",
     "Toolset",
     "TrainerStep",
+    "Unavailable",
     "Undone",
     "Usage",
     "UsageError",

@@ -16,21 +16,41 @@ class ToolError(CiriError):
 class ModelError(CiriError):
     """A model call failed.
 
-    `transient` failures are retried. `wait` is the provider's own `Retry-After`, in seconds. While a
-    call is `rate_limited`, every caller of that provider waits.
+    A `transient` failure is this call's own, such as a garbled reply, and is tried again a few times. An `outage`,
+    or being `rate_limited`, is the provider's: all its callers pause, for up to `retry_seconds`. `wait` is the
+    provider's own hint, in seconds.
     """
 
     def __init__(
-        self, message: str, *, transient: bool = False, rate_limited: bool = False, wait: float | None = None
+        self,
+        message: str,
+        *,
+        transient: bool = False,
+        outage: bool = False,
+        rate_limited: bool = False,
+        wait: float | None = None,
     ) -> None:
         super().__init__(message)
-        self.transient = transient or rate_limited
+        self.transient = transient or outage or rate_limited
+        self.outage = outage or rate_limited
         self.rate_limited = rate_limited
         self.wait = wait
 
 
 class ContextFull(ModelError):
     """The conversation does not fit the model. It is compacted and sent again."""
+
+    def __init__(self, message: str, *, context_tokens: int | None = None) -> None:
+        super().__init__(message)
+        #: How much the model does take, if the provider has shown it.
+        self.context_tokens = context_tokens
+
+
+class Unavailable(ModelError):
+    """No call to this provider can work until the user acts, as when its credit is spent.
+
+    It is no one agent's failure: the request ends, and `ciri resume` goes on with every agent that this stopped.
+    """
 
 
 class LimitReached(CiriError):

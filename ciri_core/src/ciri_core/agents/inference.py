@@ -48,7 +48,7 @@ async def complete(
     tools: tuple[Tool, ...],
     on_text: Callable[[str], None],
 ) -> tuple[Message, Usage]:
-    prompt = Prompt(system, messages, tools, on_text, Context(task))
+    prompt = Prompt(system, messages, tools, on_text, Context(task), task.effort)
     provider, calm_until = task.model.name.partition("/")[0], task.thread._calm_until
     attempt = 0
     while True:

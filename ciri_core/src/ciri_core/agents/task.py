@@ -17,7 +17,7 @@ from ..permissions.policy import Policy
 from ..text import excerpt, one_line
 from ..values.events import Status
 from ..values.messages import Message, to_json
-from ..values.models import Model
+from ..values.models import Effort, Model
 from ..values.subagents import Subagent
 from ..values.tools import Tool
 from .briefing import brief
@@ -68,6 +68,10 @@ class Task:
     @cached_property
     def model(self) -> Model:
         return self.thread.model(model_name_for(self.thread.app, [task.agent for task in self.chain]))
+
+    @property
+    def effort(self) -> Effort | None:
+        return next((task.agent.effort for task in self.chain if task.agent.effort), self.thread.app.settings.effort)
 
     @property
     def policy(self) -> Policy:

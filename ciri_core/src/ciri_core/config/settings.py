@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from ..errors import UsageError
 from ..permissions.rules import Rule
 from ..schemas import parse_json
+from ..values.models import Effort
 
 Mode = Literal["read-only", "ask", "workspace", "full"]
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -25,6 +26,14 @@ class _Section(BaseModel):
 class _Endpoint(_Section):
     base_url: str = Field(description="The address that `/chat/completions` is added to.", pattern="^https?://")
     api_key_env: str | None = Field(default=None, description="The variable that holds its key, if it needs one.")
+
+
+class _ModelInfo(_Section):
+    context_tokens: int | None = Field(default=None, gt=0, description="The most that the model reads.")
+    max_output_tokens: int | None = Field(default=None, gt=0, description="The most that it writes in one reply.")
+    input_usd_per_million: float | None = Field(default=None, ge=0, description="The price of a million tokens read.")
+    cached_input_usd_per_million: float | None = Field(default=None, ge=0, description="The same, from its cache.")
+    output_usd_per_million: float | None = Field(default=None, ge=0, description="The same, written.")
 
 
 class _Permissions(_Section):
@@ -69,6 +78,10 @@ class Settings(_Section):
     model: str | None = Field(default=None, description="The main agent's model: `provider/model`, or `local`.")
     models: dict[str, str] = Field(default={}, description="Short names for models, such as `haiku`.")
     providers: dict[str, _Endpoint] = Field(default={}, description="Chat-completions endpoints, by provider name.")
+    model_info: dict[str, _ModelInfo] = Field(default={}, description="Facts about models, by whole name.")
+    effort: Effort | None = Field(default=None, description="How hard models think. By default, the provider decides.")
+    max_cost_usd: float = Field(default=20, ge=0, description="What one request may spend. 0 lifts it.")
+    retry_seconds: float = Field(default=600, ge=0, description="How long an outage or rate limit is waited out.")
     mode: Mode = Field(default="ask", description="What runs without a question.")
     permissions: _Permissions = _Permissions()
     subagent: _Limits = _Limits()
@@ -154,7 +167,7 @@ def split_by_trust(project: Mapping[str, Any], core: Settings) -> tuple[dict[str
         if key in _Limits.model_fields:
             unlimited = 0 if key == "max_depth" else float("inf")
             return bool((value or unlimited) > (getattr(core.subagent, key) or unlimited))
-        return key in ("toolkits", "providers", "browser", "web", "downloads", "allow") and bool(value)
+        return key in ("toolkits", "providers", "model_info", "browser", "web", "downloads", "allow") and bool(value)
 
     safe: dict[str, Any] = {}
     loose: dict[str, Any] = {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, get_args
 
 from .messages import Message
 
@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from ..context import Context
     from ..thread import Thread
     from .tools import Tool
+
+Effort = Literal["low", "medium", "high", "max"]
+EFFORTS: tuple[Effort, ...] = get_args(Effort)
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,13 @@ class Prompt:
     on_text: Callable[[str], None]
     #: The agent that calls.
     context: Context
+    #: How hard to think. None leaves it to the provider.
+    effort: Effort | None = None
+    #: The most that the budget lets this reply write, reasoning included. None if the model's own limit is less.
+    max_output_tokens: int | None = None
+    #: Call it when the provider takes the request, with None, and again with each usage that it reports. Then a
+    #: call that fails or is cancelled still counts.
+    on_usage: Callable[[Usage | None], None] = lambda usage: None
 
 
 @dataclass(frozen=True)
@@ -72,6 +82,7 @@ class Model:
     small: bool = False
     #: Blocking work that makes the first call quicker. The REPL runs it in a thread while the user types.
     warm_up: Callable[[], object] | None = None
+    max_output_tokens: int | None = None
 
 
 @dataclass(frozen=True)

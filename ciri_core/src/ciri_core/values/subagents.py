@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..permissions.rules import Rule
+from .models import Effort
 
 if TYPE_CHECKING:
     from ..context import Context
@@ -24,6 +25,8 @@ class Subagent:
     _: KW_ONLY
     #: None or `inherit` is the parent's. A bare word is looked up in the `models` setting.
     model: str | None = None
+    #: How hard its model thinks. None is the parent's.
+    effort: Effort | None = None
     #: Names, patterns such as `wiki__*`, narrowed tools such as `execute(git:*)`, or `all`.
     #: None is every tool but delegation and the browser.
     tools: Sequence[str] | None = None
