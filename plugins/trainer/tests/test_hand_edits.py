@@ -1,7 +1,7 @@
 import itertools
 import random
 
-from ciri_trainer.edits import Edits
+from ciri_trainer.edits import Edits, outline
 
 HEADINGS = ["## Layout", "## Tasks", "### Steps", "## Terms"]
 FORMS = ["- {}", "\n{} is so.", "1. {}", "\n```sh\n## {}\n\nmake\n```", "\n| a | b |\n|---|---|\n| {} | c |"]
@@ -37,7 +37,7 @@ def check_a_run_of_syncs(chance):
             if chance.random() < 0.5:
                 reply.setdefault(heading, []).append(text)
 
-        edits = Edits(generated, current, removed)
+        edits = Edits(outline(generated), current, removed)
         generated, current, removed = edits.without(render(reply)), edits.applied_to(render(reply)), edits.removed
 
         for text, heading in written.items():
@@ -46,7 +46,7 @@ def check_a_run_of_syncs(chance):
         offered = set(itertools.chain(*reply.values())) - set(written)
         present = [text for text in itertools.chain(*facts.values()) if text.strip() in current]
         assert set(present) == offered - deleted
-        assert Edits(generated, current, removed).applied_to(current) == current
+        assert Edits(outline(generated), current, removed).applied_to(current) == current
 
         # The user adds a passage after one that is there or under a heading of their own, and deletes one.
         new = passage("user")
@@ -64,12 +64,14 @@ def check_a_run_of_syncs(chance):
 
 
 def test_a_reworded_step_keeps_its_place_among_new_ones():
-    edits = Edits("## Release\n1. Test.\n2. Tag.\n3. Push.\n", "## Release\n1. Test.\n2. Sign a tag.\n3. Push.\n")
+    edits = Edits(
+        outline("## Release\n1. Test.\n2. Tag.\n3. Push.\n"), "## Release\n1. Test.\n2. Sign a tag.\n3. Push.\n"
+    )
     merged = edits.applied_to("## Release\n1. Run pytest.\n2. Tag.\n3. Push to main.\n4. Announce.\n")
     assert merged == "## Release\n1. Run pytest.\n2. Sign a tag.\n3. Push to main.\n4. Announce.\n"
 
 
 def test_a_deleted_section_stays_deleted_until_the_whole_file_is():
-    edits = Edits("# A\n\n## Tone\n- Dry.\n", "# A\n")
+    edits = Edits(outline("# A\n\n## Tone\n- Dry.\n"), "# A\n")
     assert edits.applied_to("# A\n\n## Tone\n- Plain.\n") == "# A\n"
-    assert Edits("# A\n", "", edits.removed).applied_to("## Tone\n- Dry.\n") == "## Tone\n- Dry.\n"
+    assert Edits(outline("# A\n"), "", edits.removed).applied_to("## Tone\n- Dry.\n") == "## Tone\n- Dry.\n"

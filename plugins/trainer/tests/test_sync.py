@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import threading
 from pathlib import Path
 
@@ -9,6 +10,9 @@ from ciri_core.testing import HttpError, call, wait_until
 
 MEMORY = ["AGENT.md", "architecture.md", "conventions.md", "domain.md", "workflows.md"]
 EXAMPLE_PLUGIN = Path(__file__).parents[3] / "docs/example-plugin"
+# What the last release with format 1 wrote; it is never regenerated. After its first sync, two of the explorers' lines
+# were deleted from domain.md, one after each sync, and a line was added.
+FORMAT_1 = Path(__file__).with_name("format-1")
 
 
 def topic(request):
@@ -95,7 +99,69 @@ def test_hand_edits_survive_every_later_sync(ciri, model):
         )
         assert (ciri.project / ".ciri/memory/conventions.md").read_text().count("British English") == 1
     brief = next(request.first for request in reversed(model.requests) if request.first.startswith("Write domain"))
-    assert "as they are:\n- They are weekly." in brief and "bring them back:\n- They are monthly." in brief
+    assert "as they are:\n- They are weekly." in brief and "deleted lines from it on purpose" in brief
+
+
+def test_what_is_deleted_from_memory_is_neither_kept_nor_sent_again(ciri, model):
+    explorers_say(model, "- They are monthly.\n- The key is KEY-4711.\n\n## Merger with Initech\n- In May.")
+    ciri("sync", "--yes", "the Initech deal")
+    for file in ciri.project.glob(".ciri/memory/*"):
+        file.write_text(re.sub(r".*(KEY-4711|Initech|In May).*\n", "", file.read_text()))
+    assert not re.search("KEY-4711|Initech|monthly", (ciri.project / ".ciri/sync.json").read_text())
+
+    model.requests.clear()
+    ciri.write("invoices/april.csv", "total\n4\n")
+    assert ciri("sync", "--yes").code == 0  # The explorers write the same lines again.
+    sent = [request.system + request.first for request in model.requests]
+    kept = [file.read_text() for file in ciri.project.glob(".ciri/**/*.*")]
+    assert (len(sent), len(kept)) == (6, 6)
+    assert not re.search("KEY-4711|Initech", "".join(sent + kept))
+
+
+@pytest.mark.parametrize("changed_first", [False, True])
+def test_a_record_of_format_1_loses_its_text_and_keeps_the_hand_edits(ciri, model, changed_first):
+    shutil.copytree(FORMAT_1, ciri.project / ".ciri", dirs_exist_ok=True)
+    record, old_text = ciri.project / ".ciri/sync.json", "KEY-4711|KEY-0815|monthly|billing"
+    assert len(set(re.findall(old_text, record.read_text()))) == 4
+
+    if not changed_first:
+        before = snapshot(ciri)
+        assert (ciri("sync", "--dry-run").code, ciri("sync", "--mode", "read-only").code) == (0, 0)
+        assert snapshot(ciri) == before
+        assert (ciri("sync", "billing").code, model.requests) == (0, [])
+        assert not re.search(old_text, record.read_text())
+
+    ciri.write("invoices/april.csv", "total\n4\n")
+    reply = "# Domain\n\n## Facts\n- They are weekly.\n- Old: KEY-4711.\n- New: KEY-0815."
+    model.script(call("read_file", file_path=".ciri/sync.json"), reply, when="Write domain.md")
+    assert ciri("sync", "--yes").code == 0
+    domain = (ciri.project / ".ciri/memory/domain.md").read_text()
+    assert domain == "# Domain\n\n## Facts\n- They are weekly.\n- Ask Accounts first.\n"
+    assert json.loads(record.read_text())["format"] == 2
+    assert not re.search(old_text, record.read_text())
+    assert not any("KEY-" in request.first + request.last for request in model.requests)
+
+
+@pytest.mark.parametrize("mode", ["workspace", "full"])
+def test_a_sync_neither_sends_nor_records_private_files(ciri, model, mode):
+    ciri.write(".ciri/.env", "# Rotated by the night shift.\n")
+    (ciri.project / "notes.txt").symlink_to(".ciri/.env")
+    reads = [
+        call("read_file", file_path=".ciri/.env"),
+        call("read_file", file_path="notes.txt"),
+        call("grep", pattern="Rotated", path=".ciri"),
+        call("grep", pattern="Rotated", path=".ciri/.env"),
+        call("execute", command="cat .ciri/.env"),
+        call("execute", command="grep -r Rotated ."),
+        call("read_file", file_path="invoices/march.csv"),
+    ]
+    model.script(*reads, "# Domain\n- Invoices.", when="Write domain.md")
+    run = ciri("sync", "--mode", mode, "--allow", "trainer_agent")
+    results = [request.last for request in model.requests if request.first.startswith("Write domain.md")][1:]
+    assert "Nobody could be asked" not in run.stderr
+    assert len(results) == len(reads) and "total" in results[-1]
+    assert "night shift" not in "".join(results)
+    assert list(json.loads((ciri.project / ".ciri/sync.json").read_text())["workspace"]) == ["invoices/march.csv"]
 
 
 def test_an_explorers_chat_is_never_saved_as_memory(ciri, model):
@@ -134,7 +200,12 @@ def test_a_failed_syncs_reason_names_its_cause(ciri, model):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [("<<<<<<< HEAD", "start afresh"), ({"generated": []}, "`generated` is wrong"), ({"format": 2}, "newer ciri")],
+    [
+        ("<<<<<<< HEAD", "start afresh"),
+        ({"generated": []}, "`generated` is wrong"),
+        ({"format": 3, "generated": 7}, "newer ciri: it has format 3"),
+        ({"format": 1, "removed": 7}, "`removed` is wrong"),
+    ],
 )
 def test_an_unreadable_record_is_explained_and_left_alone(ciri, content, cause):
     ciri.write(".ciri/sync.json", content)

@@ -9,7 +9,7 @@ from typing import Any
 from ciri_core import Context
 from ciri_harness import AGENT_MD_LIMIT
 
-from .delegating import answer_of, prompt
+from .delegating import answer_of, explorer, prompt
 from .edits import Edits
 from .memory import FILES, INDEX, dead_paths, read_memory
 from .project import workspace_files
@@ -46,7 +46,7 @@ async def _study(context: Context, name: str, last: Record, audit: str, files: S
     brief = _brief(context, name, audit, edits)
 
     async def explore(key: str, job: str, old_text: str) -> str:
-        receipt = await context.delegate("explore", job, key=key, name=name)
+        receipt = await context.delegate(explorer(context), job, key=key, name=name)
         text = _file_in(answer_of(receipt, f"the explorer for {name}"), old_text)
         if name == INDEX:
             text = _with_list_of_files(text)
@@ -77,7 +77,7 @@ def _brief(context: Context, name: str, audit: str, edits: Edits) -> str:
     if edits.added:
         parts.append("\n".join(["The user wrote these lines. Leave them exactly as they are:", *edits.added]))
     if edits.removed:
-        parts.append("\n".join(["The user deleted or reworded these lines. Do not bring them back:", *edits.removed]))
+        parts.append("The user has deleted lines from it on purpose, so add only what the audit's changes call for.")
     return "\n\n".join(parts)
 
 

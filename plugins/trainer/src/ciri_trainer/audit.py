@@ -9,6 +9,7 @@ from typing import Any
 
 from ciri_core import App, Context
 
+from .edits import digest
 from .history import failures, recent_requests, repeats
 from .memory import FILES, dead_paths, read_memory
 from .project import broken, digests, registered, workspace_files
@@ -29,7 +30,7 @@ async def audit(context: Context, earlier: Mapping[str, Any]) -> dict[str, Any]:
     failed = failures(requests, since=last.at)
 
     stale = [name for name in FILES if _is_stale(app, name, last, files)]
-    has_new_focus = focus_of(context) not in ("", last.focus)
+    has_new_focus = focus_of(context) and digest(focus_of(context)) != last.focus
     if workspace != last.workspace or has_new_focus:
         stale = list(FILES)
     due = bool(stale or repeated or failed)
@@ -53,8 +54,7 @@ def _is_stale(app: App, name: str, last: Record, files: Sequence[str]) -> bool:
     current = read_memory(app, name)
     if name not in last.generated or not current.strip():
         return True
-    dead_now = dead_paths(current, app.folders.root, files)
-    return any(path in dead_now for path in dead_paths(last.generated[name], app.folders.root, files))
+    return bool(dead_paths(last.edits(name, current).without(current), app.folders.root, files))
 
 
 def _changes(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, list[str]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ciri_core import Context, LimitReached, Receipt, one_line
 
+from .edits import digest
 from .memory import memory_path, read_memory
 from .plan import Build, Revision, revise, title
 from .project import registered
@@ -21,8 +22,7 @@ async def build(context: Context, earlier: Mapping[str, Any]) -> dict[str, Any]:
         if revision["after"] != revision["before"]:
             revision = _write(context, record, name, revision)
             lines.append(f"- Wrote .ciri/memory/{name}")
-        record.generated[name] = revision["generated"]
-        record.removed[name] = revision["removed"]
+        record.note(name, revision["generated"], revision["removed"])
     # Written now as well, or a sync that stops among the builders would take this text for the user's.
     record.write(context)
 
@@ -41,7 +41,7 @@ async def build(context: Context, earlier: Mapping[str, Any]) -> dict[str, Any]:
 
     record.at = audit["at"]
     record.workspace = audit["workspace"]
-    record.focus = focus_of(context)
+    record.focus = digest(focus_of(context))
     record.registered = registered(context.app)
     record.write(context)
     return {"summary": "\n".join(lines), "missing": missing}

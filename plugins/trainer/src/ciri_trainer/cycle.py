@@ -8,6 +8,7 @@ from typing import Any
 from ciri_core import Action, CiriError, Context, LimitReached, ToolError, TrainerStep
 
 from .memory import memory_path
+from .record import upgrade
 from .request import is_dry_run
 from .verify import Unsound
 
@@ -28,6 +29,8 @@ async def sync(context: Context) -> str:
         except _NotApproved as refusal:
             return cycle.report(f"The plan was not approved, so nothing was written.\n{refusal}")
         await cycle.run("build")  # On resuming after it, this reads its results back.
+    elif context.app.settings.mode != "read-only":
+        upgrade(context)
     await cycle.run("verify")
     return cycle.report()
 

@@ -1,10 +1,12 @@
 """Tells the user's edits of a memory file from what a sync wrote, and carries them over to new text."""
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
+from itertools import chain
 from typing import NamedTuple
 
 _PASSAGE = re.compile(
@@ -38,38 +40,51 @@ class _Heading(NamedTuple):
 
 _TOP = _Heading("", 0)
 _Sections = dict[_Heading, list[_Passage]]
+#: A memory file without its text: for each section, the digest of its heading and then those of its passages.
+Outline = list[list[str]]
+
+
+def digest(text: str) -> str:
+    """Stands for a text that must be recognised later, but not kept."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def outline(text: str) -> Outline:
+    return [[digest(heading.text), *_digests(passages)] for heading, passages in _parse(text).items()]
 
 
 class Edits:
     """How the `current` file differs from what was `generated`. Deleting the whole file asks for a new one."""
 
-    def __init__(self, generated: str, current: str, removed_earlier: Sequence[str] = ()) -> None:
-        self._generated = _parse(generated)
-        self._current = {
-            heading: _attribute(passages, self._generated.get(heading, []))
-            for heading, passages in _parse(current).items()
-        }
+    def __init__(self, generated: Outline, current: str, removed_earlier: Sequence[str] = ()) -> None:
+        unclaimed = list(generated or outline(""))
+        self._current: _Sections = {}
+        self._users_headings: set[_Heading] = set()
         #: The headings and passages that the user wrote.
         self.added: list[str] = []
-        for heading, passages in self._current.items():
-            if heading not in self._generated:
+        for heading, passages in _parse(current).items():
+            if section := next((each for each in unclaimed if each[:1] == [digest(heading.text)]), []):
+                unclaimed.remove(section)
+            else:
+                self._users_headings.add(heading)
                 self.added.append(heading.text)
-            self.added += [passage.text for passage in passages if passage.by_user]
+            self._current[heading] = _attribute(passages, section[1:])
+            self.added += [passage.text for passage in self._current[heading] if passage.by_user]
 
-        #: Those that the user deleted, now or before an earlier sync.
+        #: The digests of those that the user deleted, now or before an earlier sync.
         self.removed: list[str] = []
         if current.strip():
-            self.removed = sorted({*removed_earlier, *_texts(self._generated)} - _texts(self._current))
+            self.removed = sorted(set(chain(removed_earlier, *generated)) - set(chain(*outline(current))))
 
     def without(self, text: str) -> str:
         """New text, less what the user deleted and what they wrote, which must stay theirs."""
         sections: _Sections = {}
         for heading, passages in _parse(text).items():
-            users_texts = {passage.text for passage in self._current.get(heading, []) if passage.by_user}
-            unwanted = users_texts.union(self.removed)
-            rest = [passage for passage in passages if passage.text not in unwanted]
+            users = [passage for passage in self._current.get(heading, []) if passage.by_user]
+            unwanted = {*_digests(users), *self.removed}
+            rest = [passage for passage in passages if digest(passage.text) not in unwanted]
             is_users_section = heading.text in self.added and not rest
-            if heading.text not in self.removed and not is_users_section:
+            if digest(heading.text) not in self.removed and not is_users_section:
                 sections[heading] = rest
         return _render(sections)
 
@@ -79,7 +94,7 @@ class Edits:
         order = list(sections)
         previous = _TOP
         for heading, passages in self._current.items():
-            is_edited = heading not in self._generated or any(passage.by_user for passage in passages)
+            is_edited = heading in self._users_headings or any(passage.by_user for passage in passages)
             if is_edited:
                 sections[heading] = _merge(passages, sections.get(heading, []))
                 if heading not in order:
@@ -94,10 +109,11 @@ def says_the_same(one: str, other: str) -> bool:
     return list(_parse(one).items()) == list(_parse(other).items())
 
 
-def _attribute(passages: list[_Passage], generated: list[_Passage]) -> list[_Passage]:
+def _attribute(passages: list[_Passage], generated: list[str]) -> list[_Passage]:
     """A section's passages, with those that were not generated marked as the user's."""
     attributed: list[_Passage] = []
-    for change, _, _, start, end in SequenceMatcher(None, generated, passages, autojunk=False).get_opcodes():
+    matcher = SequenceMatcher(None, generated, _digests(passages), autojunk=False)
+    for change, _, _, start, end in matcher.get_opcodes():
         attributed += [replace(passage, by_user=change != "equal") for passage in passages[start:end]]
     return attributed
 
@@ -140,8 +156,5 @@ def _render(sections: _Sections) -> str:
     return text.lstrip("\n")
 
 
-def _texts(sections: _Sections) -> set[str]:
-    texts = {heading.text for heading in sections}
-    for passages in sections.values():
-        texts.update(passage.text for passage in passages)
-    return texts
+def _digests(passages: list[_Passage]) -> list[str]:
+    return [digest(passage.text) for passage in passages]

@@ -25,7 +25,7 @@ class Revision(TypedDict):
 
     before: str
     after: str
-    #: What the record is to hold for it.
+    #: What the record is to note: the text without the user's edits, and the digests of what they deleted.
     generated: str
     removed: list[str]
 

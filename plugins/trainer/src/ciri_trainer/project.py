@@ -13,7 +13,7 @@ _MOST_BYTES_HASHED = 4 << 20
 
 
 async def workspace_files(context: Context) -> list[str]:
-    """Without ciri's own, those that git ignores, and those that rules keep from agents."""
+    """Without ciri's own, private ones, those that git ignores, and those that rules keep from agents."""
     folders = context.app.folders
     hidden = context.off_limits("read")
     names, _ = await list_files(context.app, folders.root)
@@ -21,7 +21,8 @@ async def workspace_files(context: Context) -> list[str]:
     for name in names:
         path = folders.root / name
         is_ciris = name.startswith(".ciri/") or path.is_relative_to(folders.core)
-        if not is_ciris and path not in hidden:
+        real = Path(os.path.realpath(path)) if path.is_symlink() else path
+        if not is_ciris and not any(each in hidden or each in folders.private for each in {path, real}):
             files.append(name)
     return files
 
