@@ -28,6 +28,14 @@ def test_a_clear_match_runs_before_the_main_model_and_loads_no_numpy(ciri, model
     assert "numpy" not in run.stderr
 
 
+def test_private_words_after_look_up_reach_the_main_agent_and_no_researcher(ciri, model):
+    request = "Look up when the new hire's probation ends"
+    assert ciri("route", "--json", request).json["candidates"][0]["name"] == "web_researcher"
+    model.script("In May.")
+    assert ciri("do", "--json", request).result["tasks"] == []
+    assert "Its searches are public, so not for what the project's or the user's files" in model.requests[0].system
+
+
 def test_the_shortlist_and_find_subagents_go_by_meaning(crowd, model, model_folder):
     model.script(call("find_subagents", query="a leaking pipe under the sink"), "Done.")
     run = crowd("do", "my puppy keeps coughing")

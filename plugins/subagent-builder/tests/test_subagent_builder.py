@@ -8,13 +8,13 @@ from ciri_core.testing import call
 ROLES = {
     "Create a subagent for processing our weekly expense reports": (
         "expense-reports",
-        "Checks weekly expense reports against the travel policy.",
+        "Checks weekly expense reports against the travel policy.\nTriggers: expense report",
         "Process this week's expense reports",
     ),
     "Build a specialist for analyzing legal contract clauses": (
         "contract-clauses",
-        "Analyzes clauses in legal contracts and flags risks.",
-        "Is the indemnity clause in this contract risky?",
+        "Analyzes clauses in legal contracts and flags risks.\nTriggers: review a clause",
+        "Review the indemnity clause in this contract",
     ),
     "Define a dedicated subagent for our customer support escalation workflow": (
         "support-escalation",

@@ -1,4 +1,4 @@
-"""Ranks subagents for a request and hands off clear matches."""
+"""Ranks subagents for a request and hands it off on a trigger phrase."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial

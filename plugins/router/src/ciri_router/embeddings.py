@@ -96,7 +96,7 @@ class Meanings:
     def scores(self, request: str) -> tuple[list[float], list[float]]:
         """How close each subagent is to the whole request, and to its most telling tokens.
 
-        The second finds what a wordy request mentions in passing, so it helps a ranking but proves no clear match.
+        The second finds what a wordy request mentions in passing.
         """
         tokens = self._encoder.tokens(request)
         meaning = _unit(tokens.mean(0))

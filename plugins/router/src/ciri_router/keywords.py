@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import Stemmer  # type: ignore[import-not-found]
 
-from .vocabulary import STOP_WORDS
+from .english import STOP_WORDS
 
 _SATURATION = 1.2
 # Low, as a long description is seldom a wordy one: it usually covers more.
@@ -16,10 +16,6 @@ _LENGTH_PENALTY = 0.3
 
 _WORD = re.compile(r"[^\W_]+")
 _stemmer = Stemmer.Stemmer("english")
-
-
-def stem(word: str) -> str:
-    return str(_stemmer.stemWord(word))
 
 
 @lru_cache(4096)

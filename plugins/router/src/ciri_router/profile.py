@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ciri_core import Subagent
 
-from .request import LONGEST
-
+#: Only this much of a request or a description is read, so that a huge one costs no more than a short one.
+LONGEST = 1000
 _MOST_EXAMPLES = 20
 _MOST_CLAUSES = 8
 _CLAUSE_BREAK = re.compile(r"[.!?;,:]\s+")

@@ -41,14 +41,17 @@ def ciri_subagents() -> Subagent:
     return Subagent(
         name="toolkit_builder",
         aliases=["toolkit_builder_agent"],
-        description="Builds, tests and installs a toolkit (an MCP server) that gives ciri tools for a service or API.",
+        description=(
+            "Builds, tests and installs a toolkit (an MCP server) that gives ciri tools for a service or API. "
+            "For connecting ciri itself, not the project's code."
+        ),
         system_prompt=Path(__file__).with_name("prompt.md").read_text(encoding="utf-8"),
         tools=[
             *("ls", "read_file", "glob", "grep", "write_file", "edit_file", "execute"),
             *("web_search", "web_fetch", "load_skill", "follow_up_with_human", "install_toolkit"),
         ],
         skills=["mcp-builder"],
-        triggers=["build a toolkit", "connect to [a service]", "create an MCP server", "integrate with [an API]"],
+        triggers=["build a toolkit", "connect to", "create an MCP server", "integrate with"],
         examples=[
             "Build a toolkit for our billing API from openapi.yaml",
             "Connect to Jira so that you can read and file our tickets",

@@ -12,7 +12,8 @@ def ciri_subagents() -> Subagent:
         aliases=["web_research_agent"],
         description=(
             "Researches on the live web and answers with sources: news, prices, releases, online documentation. "
-            "Can read and use sites behind the user's logins, in their own browser."
+            "Can read and use sites behind the user's logins, in their own browser. "
+            "Its searches are public, so not for what the project's or the user's files would answer."
         ),
         system_prompt=Path(__file__).with_name("prompt.md").read_text(encoding="utf-8"),
         tools=["web_search", "web_fetch", "web_crawl", "browser", "read_file", "grep", "follow_up_with_human"],
