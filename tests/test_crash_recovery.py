@@ -124,8 +124,8 @@ def test_an_interrupted_thread_takes_a_new_request(ciri, model, sleeper, stop):
 
 
 def test_a_limited_request_is_finished_by_resume_under_this_runs_permissions(ciri, model):
-    model.script(Say(calls=[call("ls")], tokens=(900, 200)), call("write_file", file_path="a", content="a"), "done")
-    assert ciri("do", "--yes", "--token-budget", 1000, "go").code == 3
+    model.script(Say(calls=[call("ls")], tokens=(9000, 200)), call("write_file", file_path="a", content="a"), "done")
+    assert ciri("do", "--yes", "--token-budget", 15_000, "go").code == 3
     resumed = ciri("resume", "--json")
     assert (resumed.code, resumed.result["text"], resumed.result["changed"]) == (4, "done", [])
 
@@ -139,8 +139,8 @@ def test_a_named_subagent_at_its_limit_is_finished_by_resume(ciri, model):
 
 
 def test_a_budget_survives_a_crash(ciri, model, sleeper):
-    model.script(Say(calls=[call("execute", command=sleeper.command)], tokens=(900, 200)))
-    process = ciri.start("do", "--yes", "--token-budget", 1000, "go")
+    model.script(Say(calls=[call("execute", command=sleeper.command)], tokens=(9000, 200)))
+    process = ciri.start("do", "--yes", "--token-budget", 15_000, "go")
     wait_until(sleeper.running)
     process.kill()
     process.wait()

@@ -10,8 +10,8 @@ def write(path):
 
 
 def costly(*calls):
-    """A reply that spends the budget that these tests give."""
-    return Say(calls=calls, tokens=(90_000, 1))
+    """A reply after which the next does not fit the budget that these tests give."""
+    return Say(calls=calls, tokens=(30_000, 1))
 
 
 def run_out_of_budget(ciri, *arguments, **options):

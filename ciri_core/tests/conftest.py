@@ -31,14 +31,14 @@ class Kernel:
         return Provider("openai", lambda thread, name: Model(name, self._complete, **self.model_options))
 
     async def _complete(self, prompt):
-        """`brain(prompt)` gives text, or calls as (name, arguments) pairs. Each reply costs 100 tokens."""
+        """`brain(prompt)` gives text, or calls as (name, arguments) pairs. Each reply costs 1,000 tokens."""
         self.prompts.append(list(prompt.messages))
         said = self.brain(prompt)
         said = await said if inspect.isawaitable(said) else said
         if isinstance(said, Reply):
             return said
         calls = () if isinstance(said, str) else tuple(ToolCall("", name, json.dumps(given)) for name, given in said)
-        return Reply(Message("assistant", "" if calls else said, calls=calls), Usage(90, 10, 1e-4))
+        return Reply(Message("assistant", "" if calls else said, calls=calls), Usage(990, 10, 1e-3))
 
     def script(self, **scripts):
         """Gives each named agent its replies, in order."""
@@ -63,12 +63,12 @@ class Kernel:
 
         return asyncio.run(asyncio.wait_for(request(), 60))
 
-    def go_on(self, thread_id, text=None):
+    def go_on(self, thread_id, text=None, **limits):
         """Resumes a thread, or gives it a new request."""
 
         async def request():
             async with self.thread(thread_id) as thread:
-                return await (thread.run(text) if text else thread.resume())
+                return await (thread.run(text) if text else thread.resume(**limits))
 
         return asyncio.run(asyncio.wait_for(request(), 60))
 

@@ -57,7 +57,7 @@ def test_max_spawned_counts_each_request_afresh(kernel):
 def test_the_requests_cost_limit_stops_a_child(kernel):
     kernel.tools, kernel.subagents = [noop], [Subagent("a", "", "a")]
     kernel.script(main=[[task("a")]], a=[[("noop", {})]] * 9)
-    assert (kernel.run(max_cost_usd=2.5e-4).status, len(kernel.prompts)) == ("limit", 3)
+    assert (kernel.run(max_cost_usd=3.7e-3).status, len(kernel.prompts)) == ("limit", 3)
 
 
 def test_max_completed_bounds_the_answers_in_memory(kernel):
@@ -157,5 +157,5 @@ def test_whichever_commit_fails_a_resume_delivers_and_charges_once(kernel, monke
         result, threads = kernel.go_on(first.thread), kernel.app().threads
         main, child = (threads.messages(first.thread, name) for name in ("main", "t1"))
         assert sum(message.text.count("the answer") for message in main) == 1
-        assert result.usage.tokens == 100 * sum(message.role == "assistant" for message in (*main, *child))
+        assert result.usage.output_tokens == 10 * sum(message.role == "assistant" for message in (*main, *child))
     assert failing > 8

@@ -79,13 +79,13 @@ def test_a_time_limit_stops_descendants_too(kernel):
     assert "time limit of 0.3 s" in result.tasks[0].reason
 
 
-@pytest.mark.parametrize("limit", [{"token_budget": 250}, {"max_cost_usd": 2.5e-4}])
+@pytest.mark.parametrize("limit", [{"token_budget": 3500}, {"max_cost_usd": 3.7e-3}])
 def test_a_budget_counts_descendants(kernel, limit):
     kernel.tools = [nothing]
     kernel.subagents = [agent("boss", tools=["task"], **limit), agent("spender")]
     kernel.script(main=[[task("boss")], "ok"], boss=[[task("spender")]], spender=[[("nothing", {})]] * 9)
     result = kernel.run()
-    assert [(task.status, task.usage.tokens) for task in result.tasks] == [("limit", 100), ("limit", 200)]
+    assert [(task.status, task.usage.tokens) for task in result.tasks] == [("limit", 1000), ("limit", 2000)]
     assert result.tasks[1].reason.startswith("boss's")
 
 

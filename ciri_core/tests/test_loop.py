@@ -6,6 +6,7 @@ import pytest
 
 from ciri_core import (
     ContextFull,
+    Image,
     Message,
     ModelError,
     Reply,
@@ -14,6 +15,7 @@ from ciri_core import (
     Subagent,
     Tool,
     ToolCall,
+    ToolResult,
     Toolset,
     Usage,
     hookimpl,
@@ -129,9 +131,9 @@ def test_a_full_context_is_compacted_in_a_child_with_calls_still_paired(kernel, 
         asked = [call.id for message in prompt.messages for call in message.calls]
         assert asked == [message.call_id for message in prompt.messages if message.role == "tool"]
         assert "the original job" in prompt.messages[0].text
-        if next(steps, None) is None:
+        if (step := next(steps, None)) is None:
             return "finished"
-        calls = (ToolCall("", "repeat", '{"text": "x", "times": 900}'),) * 2
+        calls = (ToolCall("", "repeat", f'{{"text": "x", "times": {900 + step}}}'),) * 2
         return Reply(Message("assistant", calls=calls), Usage(size, 10))
 
     kernel.model_options = {"context_tokens": 4000} if window_is_known else {}
@@ -212,3 +214,54 @@ def test_what_varies_by_request_stays_out_of_the_system_prompt(kernel):
     assert systems[0].endswith("always") and "agent29" not in systems[0]
     assert re.findall(r"- agent(\d+)", kernel.prompts[1][0].text) == [str(n) for n in range(29, 19, -1)]
     assert kernel.prompts[1][0].text.endswith("about two")
+
+
+@pytest.mark.parametrize("window_is_known", [True, False])
+def test_every_result_reaches_a_model_however_many_there_are(kernel, window_is_known):
+    seen = set()
+
+    def brain(prompt):
+        text = "".join(message.text for message in prompt.messages)
+        if len(text) > 128_000 * 4:
+            raise ContextFull("too long")
+        seen.update(re.findall(r"(?:<\d+>){800}", text))
+        if prompt.tools and text == "go":
+            return [("repeat", {"text": f"<{n}>", "times": 800}) for n in range(100, 300)]
+        return "done"
+
+    kernel.model_options = {"context_tokens": 128_000} if window_is_known else {}
+    kernel.tools, kernel.brain = [repeat], brain
+    assert (kernel.run().text, len(seen)) == ("done", 200)
+
+
+def test_every_picture_reaches_a_model_that_takes_only_a_few_at_a_time(kernel):
+    seen = set()
+
+    @tool(effects=())
+    async def photo(context, number: int):
+        return ToolResult(f"photo {number}", (Image("image/png", f"picture{number}"),))
+
+    def brain(prompt):
+        if len(pictures := [image for message in prompt.messages for image in message.images]) > 7:
+            raise ContextFull("HTTP 413")
+        seen.update(pictures)
+        return [("photo", {"number": n}) for n in range(60)] if len(kernel.prompts) == 1 else "done"
+
+    kernel.tools, kernel.brain = [photo], brain
+    assert (kernel.run().text, len(seen)) == ("done", 60)
+
+
+def test_a_subagents_effort_beats_the_setting_and_is_inherited(kernel):
+    efforts = {}
+
+    def brain(prompt):
+        name = prompt.context.agent.name
+        efforts[name] = prompt.effort
+        child = {"main": "boss", "boss": "worker"}.get(name) if len(prompt.messages) == 1 else None
+        return [("task", {"subagent_type": child, "description": "job"})] if child else "done"
+
+    kernel.files.settings(effort="high")
+    kernel.subagents = [Subagent("boss", "", "", tools=["task"], effort="low"), Subagent("worker", "", "")]
+    kernel.brain = brain
+    kernel.run()
+    assert efforts == {"main": "high", "boss": "low", "worker": "low"}

@@ -9,7 +9,7 @@ import pytest
 
 from ciri_core import ModelError, Subagent, hookimpl, tool
 
-CALL_TOKENS = 100
+CALL_TOKENS = 1000
 
 
 class Chaos:
@@ -21,8 +21,9 @@ class Chaos:
         self.most_working = 0
         self.steps = Counter()
         self.violations = []
+        self.failures = 0
         self.targeted = set()
-        self.request_budget = self.random.choice([None, None, 600, 2500])
+        self.request_budget = self.random.choice([None, None, 6000, 25_000])
 
     async def work(self, task_id):
         self.working[task_id] += 1
@@ -44,6 +45,7 @@ class Chaos:
         await self.work(record.id)
 
         if record.parent and chance.random() < 0.08:
+            self.failures += 1
             raise ModelError("boom")
         if record.parent and chance.random() < 0.08:
             return ""
@@ -98,13 +100,15 @@ def test_every_run_ends_every_limit_holds_and_every_result_arrives_once(kernel, 
 
     kernel.files.settings(subagent=limits)
     kernel.tools, kernel.brain = [work], chaos
-    kernel.subagents = [Subagent(name, "", name, tools=["all"], token_budget=pick([None, 300, 900])) for name in "abc"]
+    kernel.subagents = [
+        Subagent(name, "", name, tools=["all"], token_budget=pick([None, 3000, 9000])) for name in "abc"
+    ]
     kernel.plugins["gate"] = NoContinuing()
 
     result = kernel.run(token_budget=chaos.request_budget)
     if chaos.request_budget and result.status == "limit":
         chaos.request_budget = None
-        result = kernel.go_on(result.thread)
+        result = kernel.go_on(result.thread, token_budget=10**9)
 
     threads = kernel.app().threads
     tasks = list(threads.read(result.thread).main.walk())
@@ -115,7 +119,11 @@ def test_every_run_ends_every_limit_holds_and_every_result_arrives_once(kernel, 
     assert len(tasks) - 1 <= (limits["max_spawned"] or len(tasks))
     assert max(len(list(task._lineage())) - 1 for task in tasks) <= limits["max_depth"]
     assert all(replies[task.id] <= limits["max_steps"] for task in tasks[1:])
-    assert result.usage.tokens == CALL_TOKENS * replies.total()
+    # A call that was cancelled wrote nothing, and counts for what it read.
+    assert result.usage.output_tokens == 10 * replies.total()
+    assert (result.usage.tokens > CALL_TOKENS * replies.total()) == (
+        len(kernel.prompts) > replies.total() + chaos.failures
+    )
     for parent in tasks:
         told = "\n".join(m.text for m in threads.messages(result.thread, parent.id) if m.role != "assistant")
         ends = Counter(re.findall(r"task_id: (t\d+)\nstatus: (?:completed|failed|limit|stopped)", told))

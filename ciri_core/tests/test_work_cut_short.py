@@ -30,7 +30,7 @@ def worker(kernel):
 def test_checking_on_a_child_that_will_be_resumed_gives_no_result(kernel):
     check = [("check_background", {"task_id": "t1", "wait_seconds": 9})]
     kernel.script(main=[[task(run_in_background=True)], check, "done", "done"], worker=[STEP, "ANSWER"])
-    thread = kernel.run(token_budget=300).thread
+    thread = kernel.run(token_budget=3500).thread
     kernel.go_on(thread)
     assert (kernel.told(thread).count("ANSWER"), "status: limit" in kernel.told(thread)) == (1, False)
 
@@ -38,7 +38,7 @@ def test_checking_on_a_child_that_will_be_resumed_gives_no_result(kernel):
 @pytest.mark.parametrize("background", [False, True])
 def test_a_new_request_is_told_that_the_child_hit_the_limit(kernel, background):
     kernel.script(main=[[task(run_in_background=background)], *["done"] * 3], worker=[[("step", {"seconds": 0})]])
-    thread = kernel.run(token_budget=200).thread
+    thread = kernel.run(token_budget=2500).thread
     kernel.go_on(thread, "next")
     assert "status: limit" in kernel.told(thread)
 
@@ -52,18 +52,18 @@ def test_a_tools_own_child_goes_on_only_if_the_tool_may_be_repeated(kernel, effe
     kernel.files.settings(mode="full")
     kernel.tools.append(review)
     kernel.script(main=[[("review", {})], "done"], worker=[STEP, "ANSWER"])
-    thread = kernel.run(token_budget=200).thread
+    thread = kernel.run(token_budget=2500).thread
     assert kernel.go_on(thread).status == "completed"
     (child,) = kernel.app().threads.read(thread).main.children
     assert (child.status, child.unfinished) == (status, False)
 
 
-def test_resuming_lifts_a_budget_that_a_child_spent_while_the_main_agent_was_idle(kernel):
+def test_resuming_renews_a_budget_that_a_child_spent_while_the_main_agent_was_idle(kernel):
     kernel.script(main=[[task(run_in_background=True)], "started", "noted"], worker=[STEP, "ANSWER"])
 
     async def session():
         async with kernel.thread(interactive=True) as thread:
-            await thread.run("go", token_budget=300)
+            await thread.run("go", token_budget=3500)
             (child,) = thread.main.children
             while child.status != "limit":
                 await asyncio.sleep(0.01)

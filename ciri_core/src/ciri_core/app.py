@@ -20,7 +20,7 @@ from .journal.store import Journal
 from .journal.threads import Threads
 from .permissions.rules import Rule
 from .plugins import Plugins
-from .values.models import Provider
+from .values.models import Effort, Provider
 from .values.subagents import Roster
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
@@ -59,13 +59,22 @@ class App:
 
     # Settings
 
-    def configure(self, *, model: str | None = None, mode: Mode | None = None, allow: Sequence[str] = ()) -> None:
+    def configure(
+        self,
+        *,
+        model: str | None = None,
+        mode: Mode | None = None,
+        allow: Sequence[str] = (),
+        effort: Effort | None = None,
+    ) -> None:
         """Applies this run's flags, which beat every other source."""
         try:
             self._allowed += map(Rule.parse, allow)
         except ValueError as error:
             raise UsageError(f"--allow: {error}") from None
-        self._flags.update({key: value for key, value in (("model", model), ("mode", mode)) if value})
+        self._flags.update(
+            {key: value for key, value in (("model", model), ("mode", mode), ("effort", effort)) if value}
+        )
         self.reload()
 
     def reload(self) -> None:

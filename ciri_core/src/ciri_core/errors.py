@@ -60,6 +60,10 @@ class LimitReached(CiriError):
 class BudgetSpent(LimitReached):
     """The whole request is out of tokens or money. `ciri resume` goes on with every agent that this stops."""
 
+    def __init__(self, message: str, unit: str) -> None:
+        super().__init__(message)
+        self.unit = unit
+
 
 def describe(error: BaseException) -> str:
     """The cause in one phrase. Only unexpected errors need their type to make sense."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any, Self, TypeVar
 from .agents.catalog import Catalog, Grant
 from .agents.jobs import Job
 from .agents.main_agent import MainAgent
+from .agents.outages import Pause
 from .agents.resolution import open_model
 from .agents.resources import Resources
 from .agents.routing import read_for_user, route
@@ -56,8 +58,7 @@ class Thread:
         self._tree = Tree(self._log, self.emit, self._main.wake_soon)
         self._resources = Resources(app.warn)
         self._models: dict[str | None, Model] = {}
-        #: When each provider that rate-limited may be called again.
-        self._calm_until: dict[str, float] = {}
+        self._pauses: defaultdict[str, Pause] = defaultdict(Pause)
         self._consent = Consent()
         if id:
             self._log.load()
@@ -101,7 +102,8 @@ class Thread:
     ) -> Result:
         """Goes on with the last request, or returns its result if it was completed.
 
-        Budgets count the whole request. Its own hold, unless it ended at a limit or new ones are given.
+        A budget that is given here counts the whole request. Otherwise the request keeps its own, and if it had
+        reached one, it gets the same amount again.
         """
         return await self._main.resume({"schema": schema, "token_budget": token_budget, "max_cost_usd": max_cost_usd})
 

@@ -68,6 +68,7 @@ def _subagent(document: Document, path: Path, source: str, file_name: str) -> Fi
         description=description,
         system_prompt=prompt or description,
         model=_model(fields.model, source),
+        effort=fields.effort,
         tools=None if access.tools is None else ["all" if rule == "*" else rule for rule in _texts(access.tools)],
         without_tools=_texts(access.without),
         read_only=fields.read_only or fields.permission_mode == "plan",

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
-from ciri_core import schema_problem
+from ciri_core import Effort, schema_problem
 
 from .access import DECISIONS, MOST_RULES, split_entries
 from .documents import Document, plain_key
@@ -38,6 +38,14 @@ def _decisions(value: Any) -> Any:
     raise ValueError("it must be true, false or {allowed_decisions: [approve, edit, reject]}")
 
 
+def _effort(value: Any) -> Any:
+    """Other programs have more levels, and budgets in tokens. Those files load with the nearest that ciri has."""
+    word = str(value).strip().lower()
+    if value is None or word.isdigit() or word in ("inherit", "auto", "default"):
+        return None
+    return {"none": "low", "minimal": "low", "xhigh": "high"}.get(word, word)
+
+
 def _count(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("it must be a number")
@@ -58,6 +66,7 @@ class Fields(BaseModel):
     description: str = ""
     system_prompt: str = ""
     model: str | None = None
+    effort: Annotated[Effort | None, BeforeValidator(_effort)] = None
     #: opencode's map is read with its permissions.
     tools: _Entries | None = None
     interrupt_on: dict[str, _Decisions] = Field({}, max_length=MOST_RULES)
@@ -139,7 +148,7 @@ NOT_KEPT = {
 }
 # Fields that only other programs' interfaces and models use.
 _IGNORED = (
-    "color memory background effort initialprompt target argumenthint handoffs userinvocable userinvokable "
+    "color memory background initialprompt target argumenthint handoffs userinvocable userinvokable "
     "metadata temperature topp hidden version author tags license $schema"
 )
 KNOWN = frozenset([*map(plain_key, Fields.model_fields), *NOT_KEPT, *_IGNORED.split()])

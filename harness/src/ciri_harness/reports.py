@@ -31,6 +31,7 @@ class AgentReport:
                 "source": agent.source,
                 "path": agent.path and str(agent.path),
                 "model": agent.model,
+                "effort": agent.effort,
                 "tools": grant.tools,
                 "unknown_tools": grant.unknown,
                 "narrowed_to": [rule for rule in agent.tools or () if "(" in rule],

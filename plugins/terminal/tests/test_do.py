@@ -119,8 +119,8 @@ def test_a_failure_exits_1_and_its_thread_resumes(ciri, model):
 
 
 def test_a_limit_exits_3_even_when_something_was_unapproved(ciri, model):
-    model.script(Say(calls=[call("write_file", file_path="a", content="")], tokens=(500, 500)), "The rest.")
-    assert ciri("do", "--token-budget", "900", "hi").code == 3
+    model.script(Say(calls=[call("write_file", file_path="a", content="")], tokens=(5000, 500)), "The rest.")
+    assert ciri("do", "--token-budget", "9000", "hi").code == 3
     run = ciri("resume")
     assert (run.code, run.stdout) == (0, "The rest.\n")
 

@@ -258,8 +258,8 @@ def test_a_killed_sync_resumes_without_repeating_finished_explorers(ciri, model)
 
 def test_a_sync_at_its_budget_exits_3_and_resumes(ciri):
     ciri.settings(subagent={"max_parallel": 1})
-    assert ciri("sync", "--yes", "--token-budget", 100).code == 3
-    assert ciri("resume", "--yes").code == 0
+    assert ciri("sync", "--yes", "--token-budget", 3000).code == 3
+    assert ciri("resume", "--yes", "--token-budget", 100_000).code == 0
     assert len(list(ciri.project.glob(".ciri/memory/*.md"))) == 5
 
 

@@ -59,7 +59,7 @@ def page(ciri, tmp_path):
 def test_sources_stay_verified_after_a_resume(ciri, model, page):
     sources = f"4%: {page} https://example.com/linked {MADE_UP}"
     model.script(Say(calls=[call("web_fetch", url=page)], tokens=(5000, 10)), sources)
-    assert ciri("do", f"@subagents:web_research_agent Read {page}", "--token-budget", 1000).code == 3
+    assert ciri("do", f"@subagents:web_research_agent Read {page}", "--token-budget", 9000).code == 3
     assert ciri("resume").stdout == f"{sources} [unverified]\n"
 
 

@@ -10,14 +10,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..context import Context
-from ..errors import BudgetSpent, ToolError, describe
+from ..errors import BudgetSpent, ToolError, Unavailable, describe
 from ..permissions.approvals import Call, permit
 from ..schemas import parse_json
 from ..text import excerpt
 from ..values.events import ToolEnded, ToolStarted
 from ..values.messages import Message, ToolCall
 from ..values.tools import Action, ToolResult
-from .inference import check_budgets
 
 if TYPE_CHECKING:
     from .task import Task
@@ -61,7 +60,7 @@ async def run_calls(task: Task, calls: Sequence[ToolCall]) -> list[Message]:
                         await asyncio.sleep(0)
             results = [answer.result() for answer in answers]
     if None in results:
-        check_budgets(task)
+        task.tree.raise_if_halted()
     return [result for result in results if result]
 
 
@@ -77,11 +76,12 @@ def abandon_calls(task: Task) -> None:
 
 
 async def _answer(task: Task, call: ToolCall) -> Message | None:
-    """None if the request's budget cut it short, which leaves it for a resume to finish."""
+    """None if the request was halted, which leaves it for a resume to finish."""
     context = Context(task, task.toolbox.in_scope.get(call.name), call.id)
     try:
         result = await _run(context, call)
-    except BudgetSpent:
+    except (BudgetSpent, Unavailable) as halt:
+        task.tree.halt_with(halt)
         task.seat.call_ended()
         return None
     except (Exception, SystemExit) as error:

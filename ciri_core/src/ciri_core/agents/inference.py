@@ -4,83 +4,125 @@ from __future__ import annotations
 
 import asyncio
 import json
-import random
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from ..context import Context
-from ..errors import BudgetSpent, CiriError, LimitReached, ModelError
+from ..errors import BudgetSpent, ModelError, Unavailable
 from ..journal.conversation import estimate_tokens
+from ..journal.store import JournalError
 from ..values.events import Retrying
 from ..values.messages import Message
 from ..values.models import Prompt, Usage
 from ..values.tools import Tool
+from .budget import Call
+from .outages import Retries, sleep_unless
 
 if TYPE_CHECKING:
     from .task import Task
 
-_ATTEMPTS = 6
-_FIRST_WAIT = 0.5
-_LONGEST_WAIT = 120
+
+def prompt_for(task: Task, system: str, messages: Sequence[Message], tools: tuple[Tool, ...] = ()) -> Prompt:
+    return Prompt(system, messages, tools, lambda text: None, Context(task), task.effort)
 
 
-def check_budgets(task: Task) -> None:
-    """Raises if this agent or one above it has spent its tokens or money."""
-    for holder in task.chain:
-        used, limits = holder.state._tally.usage, holder.agent
-        whose = "the request's" if not holder.parent else "its" if holder is task else f"{limits.name}'s"
-        reached = LimitReached if holder.parent else BudgetSpent
-        if limits.token_budget is not None and used.tokens >= limits.token_budget:
-            raise reached(f"{whose} token budget of {limits.token_budget:,} is spent ({used.tokens:,} used)")
-        if limits.max_cost_usd is None:
-            continue
-        if task.model.price is None or used.cost_usd is None:
-            raise CiriError(f"{whose} cost limit cannot be kept: no price is known for {task.model.name}")
-        if used.cost_usd >= limits.max_cost_usd:
-            raise reached(f"{whose} cost limit of ${limits.max_cost_usd:g} is reached (${used.cost_usd:.4f} used)")
+def estimate_prompt(prompt: Prompt) -> int:
+    return len(prompt.system) // 4 + _estimate_tools(prompt.tools) + sum(map(estimate_tokens, prompt.messages))
+
+
+@lru_cache(maxsize=64)
+def _estimate_tools(tools: tuple[Tool, ...]) -> int:
+    return sum(len(tool.description) + len(json.dumps(tool.schema)) for tool in tools) // 4
 
 
 async def complete(
-    task: Task,
-    system: str,
-    messages: Sequence[Message],
-    tools: tuple[Tool, ...],
-    on_text: Callable[[str], None],
+    task: Task, prompt: Prompt, call: Call, keep: Callable[[Message, Usage], None] = lambda reply, usage: None
 ) -> tuple[Message, Usage]:
-    prompt = Prompt(system, messages, tools, on_text, Context(task), task.effort)
-    provider, calm_until = task.model.name.partition("/")[0], task.thread._calm_until
-    attempt = 0
-    while True:
-        while (wait := calm_until.get(provider, 0) - time.monotonic()) > 0:
-            await asyncio.sleep(wait * random.uniform(1, 1.2))
-        if task.outcome:  # It was stopped, but a tool swallowed the cancellation.
-            raise asyncio.CancelledError
-        check_budgets(task)
-        try:
-            reply = await task.model.complete(prompt)
-            return reply.message, reply.usage or _estimate(task, prompt, reply.message)
-        except ModelError as error:
-            attempt += 1
-            wait = _FIRST_WAIT * 2 ** (attempt - 1) * random.uniform(0.8, 1) if error.wait is None else error.wait
-            if not error.transient:
-                raise
-            if attempt == _ATTEMPTS:
-                raise ModelError(f"{error} (gave up after {attempt} attempts)") from None
-            if wait > _LONGEST_WAIT:
-                raise ModelError(f"{error} (the provider asks for a wait of {wait:,.0f} s)") from None
-            if error.rate_limited:
-                calm_until[provider] = max(calm_until.get(provider, 0), time.monotonic() + wait)
-            task.thread.emit(Retrying(task.id, task.thread.app.redact(str(error)), wait))
-        await asyncio.sleep(wait)
+    """`keep` records the reply, in the same commit as its cost."""
+    tree, pause = task.tree, task.thread._pauses[task.model.name.partition("/")[0]]
+    retries = Retries(pause, task.thread.app.settings.retry_seconds)
+    try:
+        while True:
+            while pause.remaining and not tree.halt:
+                await sleep_unless(tree.halted, pause.remaining)
+            try:
+                async with task.budget.reserving(call), _attempt(task, prompt, call) as attempt:
+                    reply, usage = await attempt.make()
+                    pause.succeeded()
+                    task.budget.learn(call, usage)
+                    if not (
+                        reply.cut and call.allowance < call.most_output and usage.output_tokens > call.allowance / 2
+                    ):
+                        with task.log.transaction():
+                            keep(reply, usage)
+                            attempt.charge(is_step=call.is_step)
+                        return reply, usage
+                call.needs_all, reason, wait = True, "the reply outgrew what the budget had set aside for it", 0.0
+            except ModelError as error:
+                reason, wait = task.thread.app.redact(str(error)), retries.wait_after(error)
+            task.thread.emit(Retrying(task.id, reason, wait))
+            await sleep_unless(tree.halted, wait)
+    except (BudgetSpent, Unavailable) as error:
+        if isinstance(error, BudgetSpent) and not tree.halt:
+            task.chain[-1].record("amend", reached=error.unit)
+        tree.halt_with(error)
+        raise
 
 
-def charge(task: Task, usage: Usage, *, step: bool) -> None:
-    task.record("usage", **vars(usage), step=step, model=task.model.name)
+@dataclass
+class _Attempt:
+    """One request to the provider, and what it has cost so far."""
+
+    task: Task
+    prompt: Prompt
+    call: Call
+    #: Whether the provider has begun work that it will bill.
+    billed: bool = False
+    reported: Usage | None = None
+    streamed: int = 0
+    charged: bool = False
+
+    async def make(self) -> tuple[Message, Usage]:
+        call = self.call
+        cap = call.allowance if call.allowance < call.most_output else None
+        prompt = replace(self.prompt, on_text=self._on_text, on_usage=self._on_usage, max_output_tokens=cap)
+        reply = await call.model.complete(prompt)
+        self.reported, self.streamed = reply.usage or call.usage(estimate_tokens(reply.message)), 0
+        self.billed = True
+        return reply.message, self.reported
+
+    def charge(self, *, is_step: bool = False) -> None:
+        usage, written = self.reported or self.call.usage(0), self.streamed // 4
+        if written > usage.output_tokens:  # Text came after the provider's last count.
+            usage += replace(self.call, input_tokens=0).usage(written - usage.output_tokens)
+        self.charged = True
+        self.task.record("usage", **vars(usage if self.billed else Usage()), step=is_step, model=self.call.model.name)
+
+    def _on_text(self, text: str) -> None:
+        self.billed, self.streamed = True, self.streamed + len(text)
+        self.prompt.on_text(text)
+
+    def _on_usage(self, usage: Usage | None) -> None:
+        self.billed, self.reported = True, usage or self.reported
 
 
-def _estimate(task: Task, prompt: Prompt, reply: Message) -> Usage:
-    fixed = len(prompt.system) + sum(len(tool.description) + len(json.dumps(tool.schema)) for tool in prompt.tools)
-    read, written = fixed // 4 + sum(map(estimate_tokens, prompt.messages)), estimate_tokens(reply)
-    price = task.model.price
-    return Usage(read, written, read * price.input + written * price.output if price else None)
+@asynccontextmanager
+async def _attempt(task: Task, prompt: Prompt, call: Call) -> AsyncIterator[_Attempt]:
+    """Charges the attempt however it ends. After a crash, its `calling` entry stands for it."""
+    if task.outcome:  # It was stopped, but a tool swallowed the cancellation.
+        raise asyncio.CancelledError
+    task.tree.raise_if_halted()
+    task.record("calling", **vars(call.usage(0)))
+    attempt = _Attempt(task, prompt, call)
+    try:
+        yield attempt
+    except asyncio.CancelledError:
+        attempt.billed = True  # The provider may have the request, even if it has not said so.
+        raise
+    finally:
+        if not attempt.charged:
+            with suppress(JournalError):  # The next entry will report it.
+                attempt.charge()

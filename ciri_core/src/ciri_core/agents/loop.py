@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 _MOST_REPEATS = 5
 _MOST_FAILED_STEPS = 20
+_MOST_STALE_STEPS = 20
 _SCHEMA_RETRIES = 2
 
 
@@ -28,7 +30,11 @@ async def converse(task: Task) -> str:
     while True:
         last = conversation.messages[-1]
         if calls := conversation.unanswered:
-            patience.note(calls, await run_calls(task, calls))
+            began = time.monotonic()
+            results = await run_calls(task, calls)
+            patience.note(calls, results)
+            if not _waits(task, calls, time.monotonic() - began):
+                patience.note_repeats(calls, results)
         elif last.role == "assistant" and not await task.expects_mail():
             if not (complaint := patience.complaint(last, task.schema)):
                 return unfenced(last.text) if task.schema is not None else last.text
@@ -38,13 +44,29 @@ async def converse(task: Task) -> str:
         patience.replied = True
 
 
+def _waits(task: Task, calls: Sequence[ToolCall], seconds: float) -> bool:
+    """Whether the step looked in on background work, or said that it would wait and did."""
+    if any(call.name == "check_background" for call in calls):
+        return bool(task.children) or any(job.status == "running" for job in task.tree.jobs.visible_to(task))
+    return seconds > 0.05 and any(re.search("sleep|wait|watch", call.name + call.arguments) for call in calls)
+
+
 class _Patience:
     """Gives an agent a bounded number of chances to get out of a rut."""
 
     def __init__(self) -> None:
         self.replied = False
         self._failures: Counter[tuple[str, str]] = Counter()
-        self._failed_steps = self._silences = self._misfits = 0
+        self._failed_steps = self._stale_steps = self._silences = self._misfits = 0
+        self._seen: set[int] = set()
+
+    def note_repeats(self, calls: Sequence[ToolCall], results: Sequence[Message]) -> None:
+        """A step is stale if it only got results that the same calls got before, so a cycle of calls counts too."""
+        pairs = {hash((c.name, c.arguments, r.text, r.images)) for c, r in zip(calls, results, strict=True)}
+        self._stale_steps = self._stale_steps + 1 if pairs <= self._seen else 0
+        self._seen |= pairs
+        if self._stale_steps >= _MOST_STALE_STEPS:
+            raise LimitReached(f"it repeated {calls[0].name} with the same result for {self._stale_steps} steps")
 
     def note(self, calls: Sequence[ToolCall], results: Sequence[Message]) -> None:
         if not all(result.failed for result in results):

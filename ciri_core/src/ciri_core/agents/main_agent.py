@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import UsageError
 from ..journal.ledger import TaskRecord
-from ..values.events import MAIN, Result
+from ..values.events import MAIN, Notice, Result
 from ..values.messages import Attachment, to_json
 from ..values.subagents import Subagent
+from .budget import Budget
 from .catalog import Catalog
+from .ceilings import grant_again, request_budget
 from .compaction import compact
 from .handoff import answer_request
 from .prompts import read_prompt
@@ -25,7 +27,7 @@ from .task import Task
 if TYPE_CHECKING:
     from ..thread import Thread
 
-_NO_LIMITS = {"token_budget": None, "max_cost_usd": None}
+_UNITS = {"token_budget": "tokens", "max_cost_usd": "usd"}
 
 
 class MainAgent:
@@ -58,6 +60,7 @@ class MainAgent:
                     specialist=specialist,
                     direct=bool(named),
                     model=self._app._flags.get("model"),
+                    effort=self._app._flags.get("effort"),
                     cwd=self._app.folders.show(self._app.folders.cwd),
                     **terms,
                 )
@@ -74,29 +77,37 @@ class MainAgent:
             if completed:
                 self._app.warn("The last request was already completed.")
                 return self._report()
-            if request["model"] and "model" not in self._app._flags:
-                self._app.configure(model=request["model"])
-            at_limit = state.status == "limit" or any(c.status == "limit" and c.unfinished for c in state.children)
-            given = {"model": self._app._flags.get("model"), **terms}
-            amended = {
-                **(_NO_LIMITS if at_limit else {}),
-                **{k: v for k, v in given.items() if v is not None},
-            }
+            given = self._app._flags
+            self._app.configure(
+                model=given.get("model", request["model"]), effort=given.get("effort", request.get("effort"))
+            )
+            flags = {flag: self._app._flags.get(flag) for flag in ("model", "effort")}
+            amended = {k: v for k, v in {**flags, **terms}.items() if v is not None}
+            # An amount that is given now counts the whole request.
+            restated = {unit for term, unit in _UNITS.items() if term in amended}
+            amended["granted_at"] = {u: at for u, at in request.get("granted_at", {}).items() if u not in restated}
             named = main.catalog.roster.find(request["specialist"]) if request["direct"] else None
             self._check_model(named, {**request, **amended}["max_cost_usd"])
             self._return_to(request.get("cwd", "."))
-            main.record("amend", **amended)
+            main.record("amend", **amended, reached=None)
+            for limit in request_budget(main).limits:
+                reached = limit.unit == request.get("reached") or limit.spent() >= limit.start + limit.amount
+                if reached and limit.unit not in restated:
+                    grant_again(main, limit)
+                    self._thread.emit(Notice(MAIN, f"The request had reached its {limit}. It has that much again."))
             return await self._work(main)
 
     async def compact(self) -> None:
         async with self._taking_turn() as main:
             if len(main.conversation.messages) < 2 or main.conversation.unanswered:
                 raise UsageError("There is nothing to compact until a request has finished.")
-            main.agent, main.outcome = _definition(_NO_LIMITS), None
-            await compact(main, main.model.context_tokens or 100_000, keep_latest=False)
+            main.budget, main.outcome = Budget([]), None
+            await compact(main, main.window or 100_000, None)
 
     def continue_child(self, child: TaskRecord, text: str) -> None:
         main = self._thread._tree.live.get(MAIN) or self._refresh()
+        if not self._thread._tree.live:
+            main.budget = request_budget(main)
         main.assign(secrets.token_hex(4), child.agent, text, again=child, background=True)
 
     def wake_soon(self) -> None:
@@ -125,6 +136,7 @@ class MainAgent:
         app.reload()
         thread._models.clear()
         thread._consent.missing.clear()
+        thread._tree.lift_halt()
         if not thread._tree.live:
             parallel = app.settings.subagent.max_parallel
             thread._tree.slots = asyncio.Semaphore(parallel) if parallel else None
@@ -140,9 +152,10 @@ class MainAgent:
                 app.warn(str(problem))
         for rule in catalog.idle_rules():
             app.warn(f"The rule {rule} names no tool, so it has no effect.")
-        self._task = self._task or Task(thread, thread.main, _definition(_NO_LIMITS), None, catalog)
+        self._task = self._task or Task(thread, thread.main, _definition(), None, catalog)
         self._task.catalog = catalog
         vars(self._task).pop("model", None)
+        vars(self._task).pop("window", None)
         return self._task
 
     def _check_model(self, named: Subagent | None, max_cost_usd: float | None) -> None:
@@ -174,6 +187,7 @@ class MainAgent:
 
     async def _work(self, main: Task) -> Result:
         self._report_lost_commands(main)
+        main.budget = request_budget(main)
         try:
             await asyncio.wait([self._start(main)])
         except asyncio.CancelledError:
@@ -186,7 +200,6 @@ class MainAgent:
             self._report()
             self.wake_soon()
 
-        main.agent = _definition(main.conversation.brief)
         return main.start(then=ended)
 
     def _report(self) -> Result:
@@ -205,19 +218,18 @@ class MainAgent:
             refused=list(main._tally.refused),
             unapproved=list(self._thread._consent.missing),
             usage=main._tally.usage,
-            tasks=self._log.ledger.summaries(),
+            tasks=(tasks := self._log.ledger.summaries()),
+            failed=sum(task.status in ("failed", "limit") for task in tasks),
         )
 
 
-def _definition(limits: Mapping[str, Any]) -> Subagent:
+def _definition() -> Subagent:
     return Subagent(
         name=MAIN,
         description="",
         system_prompt=read_prompt("main"),
         tools=["all"],
         without_tools=["browser"],
-        token_budget=limits["token_budget"],
-        max_cost_usd=limits["max_cost_usd"],
         run=answer_request,
         source="built-in",
     )

@@ -5,11 +5,11 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from ..context import Context
-from ..errors import BudgetSpent, LimitReached, ToolError, describe
+from ..errors import BudgetSpent, LimitReached, ToolError, Unavailable, describe
 from ..journal import conversation
 from ..journal.conversation import Conversation
 from ..journal.ledger import Receipt, TaskRecord
@@ -21,8 +21,8 @@ from ..values.models import Effort, Model
 from ..values.subagents import Subagent
 from ..values.tools import Tool
 from .briefing import brief
+from .budget import Budget, Limit, Unit
 from .calls import abandon_calls
-from .inference import check_budgets
 from .loop import converse
 from .resolution import model_name_for
 from .scheduler import Seat
@@ -46,6 +46,7 @@ class Task:
         self.id, self.log, self.tree = state.id, thread._log, thread._tree
         self.conversation = Conversation(self.log.read(conversation.KINDS, state.id))
         self.seat = Seat(self.tree.slots if parent else None)
+        self.budget: Budget = Budget(self._own_limits(), parent.budget) if parent else Budget([])
         #: Its children that are queued or running.
         self.children: dict[str, Task] = {}
         self.runner: asyncio.Task[None] | None = None
@@ -86,10 +87,23 @@ class Task:
         asked: Mapping[str, Any] | None = self.conversation.brief.get("schema")
         return self.agent.output_schema if asked is None else asked
 
-    @property
-    def max_steps(self) -> int | None:
-        most = self.thread.app.settings.subagent.max_steps
-        return min(self.agent.max_steps or most, most) if self.parent else None
+    @cached_property
+    def window(self) -> int | None:
+        """The size of its model's context, which a provider's refusal may correct."""
+        return self.model.context_tokens
+
+    def spent(self, unit: Unit) -> float:
+        tally = self.state._tally
+        return self.state._steps if unit == "steps" else tally.usage.tokens if unit == "tokens" else tally.usd
+
+    def _own_limits(self) -> list[Limit]:
+        agent, most = self.agent, self.thread.app.settings.subagent.max_steps
+        amounts: dict[Unit, float | None] = {
+            "steps": min(agent.max_steps or most, most),
+            "tokens": agent.token_budget,
+            "usd": agent.max_cost_usd,
+        }
+        return [Limit(u, amount, partial(self.spent, u), agent.name) for u, amount in amounts.items() if amount]
 
     # Its conversation
 
@@ -176,9 +190,9 @@ class Task:
         return str(receipt)
 
     def leave_for_resume(self, child: TaskRecord) -> None:
-        """Raises if the request's budget cut the child short. It has no result for a model until it is resumed."""
+        """Raises if the request's halt cut the child short. It has no result for a model until it is resumed."""
         if child.unfinished and child.id not in self.tree.live:
-            check_budgets(self)
+            self.tree.raise_if_halted()
 
     # Its life
 
@@ -216,7 +230,11 @@ class Task:
         except asyncio.CancelledError:
             self.outcome = self.outcome or INTERRUPTED
         except (Exception, SystemExit) as error:
-            resumable = isinstance(error, BudgetSpent) and self.parent is not None
+            # A subagent's own `run` may have reworded the halt of its child.
+            halted = isinstance(error, BudgetSpent | Unavailable) or (
+                self.tree.halt and any(child.unfinished for child in self.state.children)
+            )
+            resumable = bool(halted and self.parent)
             status: Status = "limit" if isinstance(error, LimitReached) else "failed"
             self.outcome = self.outcome or Outcome(status, describe(error), interrupted=resumable)
         self._cancellable = False

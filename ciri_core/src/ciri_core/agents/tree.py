@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from ..errors import BudgetSpent, Unavailable
 from ..journal.ledger import Receipt, TaskRecord
 from ..journal.logbook import Logbook
 from ..journal.store import JournalError
@@ -37,6 +38,21 @@ class Tree:
         self.live: dict[str, Task] = {}
         self.jobs = Jobs()
         self.slots: asyncio.Semaphore | None = None
+        #: Why the request cannot go on. Each agent stops at its next model call, to be resumed from there.
+        self.halt: BudgetSpent | Unavailable | None = None
+        self.halted = asyncio.Event()
+
+    def halt_with(self, error: BudgetSpent | Unavailable) -> None:
+        self.halt = self.halt or error
+        self.halted.set()
+
+    def raise_if_halted(self) -> None:
+        if self.halt:
+            raise self.halt.with_traceback(None)
+
+    def lift_halt(self) -> None:
+        self.halt = None
+        self.halted.clear()
 
     def runner_of(self, record: TaskRecord) -> asyncio.Task[None] | None:
         return self.live[record.id].runner if record.id in self.live else None
@@ -67,8 +83,8 @@ class Tree:
         """Ends for good a task that was interrupted, and its descendants."""
         if record.unfinished and record.id not in self.live:
             text = self._log.answer_of(record.id)
-            cut_short = record.status == "limit"
-            outcome = Outcome("limit", record.reason, text) if cut_short else Outcome("stopped", reason, text)
+            cut_short = record.status in ("limit", "failed")
+            outcome = Outcome(record.status, record.reason, text) if cut_short else Outcome("stopped", reason, text)
             self.finish(record, outcome, abandoned=True)
 
     def finish(self, record: TaskRecord, outcome: Outcome, **facts: Any) -> None:

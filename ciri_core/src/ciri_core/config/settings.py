@@ -164,6 +164,8 @@ def split_by_trust(project: Mapping[str, Any], core: Settings) -> tuple[dict[str
     def loosens(key: str, value: Any) -> bool:
         if key == "mode":
             return MODES.index(value) > MODES.index(core.mode)
+        if key == "max_cost_usd":
+            return bool((value or float("inf")) > (core.max_cost_usd or float("inf")))
         if key in _Limits.model_fields:
             unlimited = 0 if key == "max_depth" else float("inf")
             return bool((value or unlimited) > (getattr(core.subagent, key) or unlimited))

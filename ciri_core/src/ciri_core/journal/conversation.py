@@ -27,6 +27,8 @@ class Conversation:
         self.memos: dict[str, Any] = {}
         #: The size of the context: the provider's count at the last reply, and an estimate for the rest.
         self.tokens = 0
+        #: Whether there is such a count. An estimate alone leaves out the system prompt and the tools.
+        self.counted = False
         self._calls: tuple[ToolCall, ...] = ()
         self._results: dict[str, Message] = {}
         for entry in entries:
@@ -50,6 +52,7 @@ class Conversation:
                 message = message_from(data["message"])
                 self._add(message)
                 self.tokens = data.get("context") or self.tokens + estimate_tokens(message)
+                self.counted = self.counted or bool(data.get("context"))
                 if data.get("opens"):
                     self.opening = message
             case "started":
@@ -59,7 +62,7 @@ class Conversation:
                     message_from(data["message"]),
                     *self.messages[len(self.messages) - data["keep"] :],
                 ]
-                self.tokens = sum(map(estimate_tokens, self.messages))
+                self.tokens, self.counted = sum(map(estimate_tokens, self.messages)), False
             case "saw":
                 self.seen[data["path"]] = data["version"]
             case "offer":
@@ -80,5 +83,6 @@ class Conversation:
 
 
 def estimate_tokens(message: Message) -> int:
-    characters = len(message.text) + sum(len(call.name) + len(call.arguments) for call in message.calls)
-    return 4 + characters // 4 + 1500 * len(message.images)
+    # Bytes, as a character of most other scripts takes far more of a token than a Latin letter does.
+    text = "".join([message.text, *(call.name + call.arguments for call in message.calls)])
+    return 4 + len(text.encode(errors="replace")) // 4 + 1500 * len(message.images)

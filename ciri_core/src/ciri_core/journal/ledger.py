@@ -18,6 +18,7 @@ KINDS = (
     "renew",
     "running",
     "end",
+    "calling",
     "usage",
     "file",
     "command",
@@ -33,6 +34,8 @@ KINDS = (
 @dataclass(slots=True)
 class Tally:
     usage: Usage = field(default_factory=Usage)
+    #: The cost of those calls whose price is known.
+    usd: float = 0
     commands: int = 0
     # Dicts serve as ordered sets.
     changed: dict[str, None] = field(default_factory=dict)
@@ -59,6 +62,8 @@ class TaskRecord:
     #: Since it was last given work, with its descendants'. Receipts and limits go by this.
     _tally: Tally = field(default_factory=Tally)
     _steps: int = 0
+    #: What its model call that is under way is expected to cost.
+    _calling: Entry | None = None
     #: Unread mail by key: steering from above, and background children's receipts.
     _inbox: dict[str, Mapping[str, Any]] = field(default_factory=dict)
     _worked: float = 0
@@ -169,8 +174,12 @@ class Ledger:
             self.tasks[entry.task] = TaskRecord(entry.task, data["agent"], parent, data["name"])
             parent.children.append(self.tasks[entry.task])
         record = self.tasks[entry.task]
+        if entry.kind in ("assign", "renew", "running", "end"):
+            self._charge_lost_call(record)
 
         match entry.kind:
+            case "calling":
+                record._calling = entry
             case "assign" | "renew":
                 self._cut_off(record)
                 record.status, record.reason, record._interrupted = "queued", "", False
@@ -222,7 +231,12 @@ class Ledger:
     def mark_interrupted(self) -> None:
         """For a thread that no process holds: whatever seems to run was cut off by a crash."""
         for record in self.tasks.values():
+            self._charge_lost_call(record)
             self._cut_off(record)
+
+    def _charge_lost_call(self, record: TaskRecord) -> None:
+        if lost := record._calling:
+            self._count(record, lost._replace(kind="usage", data={**lost.data, "step": False}))
 
     def _cut_off(self, record: TaskRecord) -> None:
         if record.status in ("queued", "running"):
@@ -250,7 +264,9 @@ class Ledger:
         match entry.kind:
             case "usage":
                 usage = Usage(data["input_tokens"], data["output_tokens"], data["cost_usd"])
-                record._steps += data["step"]
+                record._steps, record._calling = record._steps + data["step"], None
+                for tally in tallies:
+                    tally.usd += usage.cost_usd or 0
                 for account in (*tallies, *above):
                     account.usage += usage  # type: ignore[attr-defined]
             case "file":

@@ -133,3 +133,5 @@ class Result(Event):
     unapproved: Sequence[str]
     usage: Usage
     tasks: Sequence[TaskSummary]
+    #: How many of them failed or hit a limit, and were not continued to completion.
+    failed: int = 0

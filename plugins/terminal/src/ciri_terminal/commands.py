@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from ciri_core import MODES, App, UsageError, read_json, schema_problem
+from ciri_core import EFFORTS, MODES, App, UsageError, read_json, schema_problem
 
 from .completing import agent_names, model_names, thread_ids
 
@@ -20,6 +20,7 @@ class Options:
     """The options of `ciri do`. The other commands take some of them."""
 
     model: str | None = None
+    effort: Any = None
     agent: str | None = None
     mode: Any = None
     yes: bool = False
@@ -36,7 +37,7 @@ class Options:
             raise UsageError(f"--yes means --mode full, so it cannot go with --mode {self.mode}.")
         if self.max_cost is not None and not math.isfinite(self.max_cost):
             raise UsageError(f"--max-cost: {self.max_cost} is not an amount of US dollars.")
-        app.configure(model=self.model, mode="full" if self.yes else self.mode, allow=self.allow)
+        app.configure(model=self.model, mode="full" if self.yes else self.mode, allow=self.allow, effort=self.effort)
 
     def thread_id(self, app: App) -> str | None:
         """The thread to go on with, or None for a new one."""
@@ -63,6 +64,7 @@ _SESSION_OPTIONS = [
         shell_complete=model_names,
         help="The model: PROVIDER/MODEL, or `local` for the embedded one.",
     ),
+    click.option("--effort", type=click.Choice(EFFORTS), help="How hard models think."),
     click.option(
         "--agent", metavar="NAME", shell_complete=agent_names, help="Give the request straight to this subagent."
     ),

@@ -1,6 +1,7 @@
 """Progress and questions as plain lines, for logs and for terminals that cannot redraw."""
 
 import os
+import time
 from collections.abc import Callable
 from contextlib import nullcontext
 
@@ -16,6 +17,8 @@ class PlainFront:
     def __init__(self, output: int, keyboard: int | None, redact: Callable[[str], str]) -> None:
         self._output, self._keyboard, self._redact = output, keyboard, redact
         self._tenths: dict[str, int] = {}
+        #: Agents that share a pause get one line between them.
+        self._retry_shown_until = 0.0
         #: While a question is open, lines wait here so that they do not bury it.
         self._held: list[str] | None = None
 
@@ -24,7 +27,8 @@ class PlainFront:
         match event:
             case Notice():
                 self.show(f"ciri: warning: {event.text}")
-            case Retrying():
+            case Retrying() if time.monotonic() >= self._retry_shown_until:
+                self._retry_shown_until = time.monotonic() + event.seconds
                 self.show(f"{who}retrying in {reports.seconds(event.seconds)}: {reports.line(event.reason)}")
             case TaskChanged() if who and event.status != "queued":
                 name = reports.title(event.name, event.agent)

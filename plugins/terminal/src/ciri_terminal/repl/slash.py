@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING
 
-from ciri_core import MODES, Question, SlashCommand, Thread, Usage, UsageError, excerpt
+from ciri_core import EFFORTS, MODES, Question, SlashCommand, Thread, Usage, UsageError, excerpt
 
 from .. import onboarding, reports
 
@@ -131,6 +131,18 @@ async def mode(session: Session, argument: str) -> str | None:
     return f"The mode is {session.app.settings.mode}: ciri {_MODES[session.app.settings.mode]}."
 
 
+async def effort(session: Session, argument: str) -> str:
+    """Choose how hard models think, until you leave"""
+    app, default = session.app, "the provider's default"
+    question = Question(f"How hard should models think? It is now {app.settings.effort or default}.", EFFORTS)
+    name = argument.casefold() or await session.thread.ask(question)
+    if chosen := next((effort for effort in EFFORTS if effort == name), None):
+        app.configure(effort=chosen)
+    elif name:
+        raise UsageError(f"There is no effort {argument!r}. The levels are {', '.join(EFFORTS)}.")
+    return f"The effort is {app.settings.effort or default}."
+
+
 async def cost(session: Session, argument: str) -> str:
     """Show this thread's tokens and cost"""
     main = session.thread.main
@@ -167,7 +179,11 @@ async def resume(session: Session, argument: str) -> None:
     if chosen != session.thread.id and await _may_leave_thread(session):
         await session.open(chosen)
         session.front.show(f"This is thread {chosen}.")
-    if chosen == session.thread.id:
+    if chosen != session.thread.id:
+        return
+    if any(task.status == "limit" and (task.unfinished or not task.parent) for task in session.thread.main.walk()):
+        await session.thread.resume()  # The REPL's own limits are already spent; this grants them again.
+    else:
         await session.thread.resume(token_budget=options.token_budget, max_cost_usd=options.max_cost)
 
 
@@ -181,6 +197,7 @@ _COMMANDS: dict[str, Callable[[Session, str], Awaitable[str | None]]] = {
     "delete-thread": delete_thread,
     "change-model": change_model,
     "mode": mode,
+    "effort": effort,
     "cost": cost,
     "compact": compact,
     "undo": undo,
@@ -201,6 +218,8 @@ def arguments(session: Session, command: str) -> Iterable[tuple[str, str]]:
     match command:
         case "mode":
             yield from _MODES.items()
+        case "effort":
+            yield from ((effort, "") for effort in EFFORTS)
         case "agents":
             yield from ((agent.name, agent.description) for agent in app.roster().subagents)
         case "tasks":

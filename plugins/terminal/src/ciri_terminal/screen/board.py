@@ -1,5 +1,6 @@
 """Folds a thread's events into lines for the scrollback, and a picture of what is going on now."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -61,6 +62,9 @@ class Board:
         self._streamed: list[str] = []
         self._last_reply = ""
         self._since: float | None = None
+        #: When each task that waits to try a model call again will do so.
+        self._retries: dict[str, float] = {}
+        self._retry_reason = ""
 
     @property
     def active(self) -> bool:
@@ -109,6 +113,10 @@ class Board:
     # Events
 
     def listen(self, event: Event) -> None:
+        if isinstance(event, Retrying):
+            self._retries[event.task] = time.monotonic() + event.seconds
+        elif not isinstance(event, Notice):
+            self._retries.pop(event.task, None)
         match event:
             case Notice():
                 self.show(f"! {event.text}", "yellow")
@@ -144,13 +152,15 @@ class Board:
                 self._end_stream(keep=shown)
                 if not shown and (self._answers or event.calls):
                     self._keep_whole(event.text)
-                self._last_reply = event.text
+                self._last_reply, self._retry_reason = event.text, ""
             case Retrying():
-                again = "; the reply starts again" if self._streamed else ""
+                # The countdown shows the later attempts of one outage.
+                if self._streamed or event.reason != self._retry_reason:
+                    again = "; the reply starts again" if self._streamed else ""
+                    wait = reports.seconds(event.seconds)
+                    self.show(f"! {reports.line(event.reason)} (retrying in {wait}{again})", "yellow")
                 self._end_stream(keep=False)
-                self.show(
-                    f"! {reports.line(event.reason)} (retrying in {reports.seconds(event.seconds)}{again})", "yellow"
-                )
+                self._retry_reason = event.reason
             case ToolStarted(tool="write_todos"):
                 given = event.arguments.get("todos")
                 self._todos = [item for item in given if isinstance(item, Mapping)] if isinstance(given, list) else []
@@ -226,6 +236,8 @@ class Board:
         foot = [pieces.progress(event, width) for event in self._progress.values()][: height // 4 + 1]
         if self._todos:
             foot += pieces.todos(self._todos, min(_MOST_TODOS, height // 3))
+        if (wait := max(self._retries.values(), default=0) - time.monotonic()) > 0:
+            foot.append(Text(f"! Waiting for the model's provider. Retrying in {math.ceil(wait)}s", "yellow"))
         if self._since is not None and not asking:
             elapsed = reports.seconds(time.monotonic() - self._since)
             foot.append(Text.assemble((f"{panels.spinner()} Working", "cyan"), (f" {elapsed}", "dim")))
