@@ -7,9 +7,9 @@ from email.utils import formatdate
 
 import pytest
 
-from ciri_core import ContextFull, Image, Message, ModelError, Tool, ToolCall
+from ciri_core import ContextFull, Image, Message, ModelError, Tool, ToolCall, Unavailable
 from ciri_core.testing import HttpError, RawStream, Say, call
-from ciri_models.direct import Events
+from ciri_models.events import Events
 
 HELLO = Message("user", "Hello")
 PICTURE = Image("image/png", "cGljdHVyZQ==")
@@ -86,6 +86,11 @@ def test_quirky_calls_with_finish_reason_stop_and_no_usage(ask, model, quirk):
             [delta(content="The answer is"), {"error": {"message": "Upstream died", "code": 502}}, delta("stop")]
         ),
         RawStream([delta(content="The answer is"), {"error": "Upstream died"}]),
+        RawStream([delta("unheard_of", content="The answer is")]),
+        RawStream([delta("tool_calls", content="The answer is")]),
+        RawStream(
+            [{"choices": [{"delta": {}, "finish_reason": "stop", "native_finish_reason": "MALFORMED_RESPONSE"}]}]
+        ),
         RawStream([]),
     ],
 )
@@ -93,11 +98,11 @@ def test_a_fragment_is_never_an_answer(failure, stream):
     assert failure(stream).transient
 
 
-def test_silence_is_transient_but_a_slow_stream_is_not(ask, env, failure, model):
+def test_silence_is_an_outage_but_a_slow_stream_is_not(ask, env, failure, model):
     env(CIRI_MODEL_IDLE_SECONDS="1")
     for step in (RawStream([delta(content="The"), 60]), Say("Late", delay=60)):
         error = failure(step)
-        assert error.transient and "CIRI_MODEL_IDLE_SECONDS" in str(error)
+        assert error.outage and "CIRI_MODEL_IDLE_SECONDS" in str(error)
     model.script(Say("x" * 320, pause=0.2))
     assert ask().message.text == "x" * 320
 
@@ -123,13 +128,21 @@ def test_length_filters_and_refusals(ask, failure, model):
 @pytest.mark.parametrize(
     ("error", "kind", "says"),
     [
-        (HttpError(500), "transient", "HTTP 500: scripted failure"),
-        (HttpError(529), "transient", "HTTP 529"),
+        (HttpError(500), "outage", "HTTP 500: scripted failure"),
+        (HttpError(529), "outage", "HTTP 529"),
+        (RawStream([{"error": {"message": "Upstream died"}}]), "outage", "died"),
+        (HttpError(500, "model requires more system memory"), "final", "memory"),
+        (HttpError(500, "error parsing tool call: raw='{'"), "transient", "tool call"),
         (HttpError(408), "transient", "HTTP 408"),
         (HttpError(429), "rate", "HTTP 429"),
-        (HttpError(429, "You exceeded your current quota", code="insufficient_quota"), "final", "used up"),
-        (HttpError(402), "final", "used up"),
-        (HttpError(401, "Incorrect API key: sk-scripted-key"), "final", "[secret] (check the key in OPENAI_API_KEY)"),
+        (HttpError(429, "You exceeded your current quota", code="insufficient_quota"), "unavailable", "used up"),
+        (HttpError(400, "Your credit balance is too low"), "unavailable", "used up"),
+        (HttpError(402), "unavailable", "used up"),
+        (
+            HttpError(401, "Incorrect API key: sk-scripted-key"),
+            "unavailable",
+            "[secret] (check the key in OPENAI_API_KEY)",
+        ),
         (HttpError(404), "final", "model's name"),
         (HttpError(400, "Unknown field"), "final", "Unknown field"),
         (HttpError(400, "Too long", code="context_length_exceeded"), "full", "Too long"),
@@ -149,8 +162,14 @@ def test_length_filters_and_refusals(ask, failure, model):
 )
 def test_errors_are_sorted_by_what_helps(failure, error, kind, says):
     raised = failure(error)
-    found = "rate" if raised.rate_limited else "transient" if raised.transient else "final"
-    assert ("full" if isinstance(raised, ContextFull) else found) == kind
+    kinds = {
+        "full": isinstance(raised, ContextFull),
+        "unavailable": isinstance(raised, Unavailable),
+        "rate": raised.rate_limited,
+        "outage": raised.outage,
+        "transient": raised.transient,
+    }
+    assert next(filter(kinds.get, kinds), "final") == kind
     assert says in str(raised)
 
 
@@ -161,6 +180,34 @@ def test_retry_after_in_seconds_or_as_a_date(failure):
     assert [wait("3"), wait("1500", "retry-after-ms"), wait("-1"), wait(formatdate(0, usegmt=True))] == [3, 1.5, 0, 0]
     assert 3000 < wait(formatdate(time.time() + 3600, usegmt=True)) <= 3600
     assert wait("soon") is wait("nan") is None
+
+
+@pytest.mark.parametrize(
+    ("hint", "seconds"),
+    [
+        ("try again in 33.6s.", 33.6),
+        ("try again in 1m2s", 62),
+        ("Try again in 250ms", 0.25),
+        ("retry after 2 minutes", 120),
+    ],
+)
+def test_a_wait_in_words_is_read_also_inside_a_stream(failure, hint, seconds):
+    message = f"Rate limit reached. Please {hint} See 5 more ways."
+    assert failure(HttpError(429, message)).wait == pytest.approx(seconds)
+    assert failure(RawStream([{"error": {"message": message}}])).wait == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "This model's maximum context length is 8192 tokens. However, you requested 9000 tokens",
+        "prompt is too long: 9000 tokens > 8192 maximum",
+        "The input token count (9000) exceeds the maximum number of tokens allowed (8192).",
+        "request (9000 tokens) exceeds the available context size (8192 tokens)",
+    ],
+)
+def test_the_window_that_a_server_names_is_passed_on(failure, message):
+    assert failure(HttpError(400, message)).context_tokens == 8192
 
 
 def test_a_server_that_ignores_stream_or_is_no_model_server(ask, hosts):

@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from ciri_core import ModelError
+from ciri_core import ModelError, Unavailable
 from ciri_core.testing import HttpError, RawStream, ScriptedModel, call, require
 
 NOW = {"Retry-After": "0"}
@@ -40,13 +40,12 @@ def test_failures_are_retried_until_a_whole_answer_comes(ciri, model):
     assert "aiohttp" in run.stderr and "litellm" not in run.stderr
 
 
-@pytest.mark.parametrize(
-    ("error", "says", "attempts"), [(HttpError(401), "OPENAI_API_KEY", 1), (HttpError(500, headers=NOW), "gave up", 6)]
-)
-def test_a_lasting_failure_ends_without_a_traceback(ciri, model, error, says, attempts):
-    model.script(error)
+@pytest.mark.parametrize(("status", "says", "retried"), [(401, "OPENAI_API_KEY", False), (500, "retry_seconds", True)])
+def test_a_lasting_failure_ends_without_a_traceback(ciri, model, status, says, retried):
+    ciri.settings(retry_seconds=2)
+    model.script(HttpError(status))
     run = ciri("do", "Hello")
-    assert (run.code, run.stdout, len(model.requests)) == (1, "", attempts)
+    assert (run.code, run.stdout, len(model.requests) > 1) == (1, "", retried)
     assert says in run.stderr and "Traceback" not in run.stderr
 
 
@@ -128,12 +127,34 @@ def test_a_server_that_is_down_is_named(ask, env):
         unheard.bind(("127.0.0.1", 0))
         place = f"127.0.0.1:{unheard.getsockname()[1]}"
         env(OPENAI_BASE_URL=f"http://{place}/v1")
-        with pytest.raises(ModelError, match=f"cannot reach {place}") as caught:
+        with pytest.raises(Unavailable, match=f"cannot reach {place}"):
             ask()
-    assert caught.value.transient
 
 
-def test_certificates_are_checked_though_they_are_read_late(ciri, hosts, tmp_path):
+def test_a_server_that_goes_down_after_it_has_answered_has_an_outage(ask, env):
+    with ScriptedModel() as server:
+        env(OPENAI_BASE_URL=server.url)
+        server.script(RawStream([chunk("stop", content="Hi")], cut=True))
+        with ask.thread():
+            ask()
+            server.__exit__()
+            with pytest.raises(ModelError, match="cannot reach") as caught:
+                ask()
+    assert caught.value.outage
+
+
+def test_a_key_ends_the_request_only_if_it_has_never_worked(ask, model):
+    model.interject(HttpError(401), "Hi", HttpError(401))
+    with ask.thread():
+        with pytest.raises(Unavailable):
+            ask()
+        ask()
+        with pytest.raises(ModelError, match="OPENAI_API_KEY") as caught:
+            ask()
+    assert not isinstance(caught.value, Unavailable) and not caught.value.transient
+
+
+def test_certificates_are_checked(ciri, hosts, tmp_path):
     require(shutil.which("openssl"), "openssl")
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"

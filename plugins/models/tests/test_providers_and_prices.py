@@ -4,9 +4,10 @@ import asyncio
 
 import pytest
 
-from ciri_core import App, Thread, UsageError
+from ciri_core import App, Price, Thread, Usage, UsageError
+from ciri_core.testing import RawStream
 from ciri_models import ciri_checks
-from ciri_models.catalog import _all_models, _entry, facts_about, usage_from
+from ciri_models.catalog import _all_models, _entry, described, facts_about, priced, usage_from
 from ciri_models.target import target_of
 
 
@@ -79,20 +80,21 @@ def test_the_default_model_follows_the_keys_in_order(env):
 
 
 @pytest.mark.parametrize(
-    ("name", "own_server", "direct"),
+    ("name", "own_server", "format"),
     [
-        ("openai/gpt-5.5", False, True),
-        ("openai/gpt-6.2-sol", False, False),
-        ("openai/gpt-6.2-sol", True, True),
-        ("openai/gpt-5.3-codex", True, False),
-        ("openai/responses/anything", True, False),
-        ("litellm/openai/gpt-5.5", False, False),
+        ("openai/gpt-4.1", False, "chat"),
+        ("openai/gpt-5.5", False, "responses"),
+        ("openai/gpt-6.2-sol", False, "responses"),
+        ("openai/gpt-6.2-sol", True, "chat"),
+        ("openai/gpt-5.3-codex", True, "responses"),
+        ("openai/responses/anything", True, "responses"),
+        ("litellm/openai/gpt-5.5", False, "litellm"),
     ],
 )
-def test_only_what_needs_litellm_goes_through_it(env, name, own_server, direct):
+def test_each_model_is_spoken_to_in_a_format_that_takes_its_tools(env, name, own_server, format):
     if not own_server:
         env(OPENAI_BASE_URL=None)
-    assert target_of(App(), name).direct == direct
+    assert target_of(App(), name).format == format
 
 
 def test_one_entry_is_read_as_the_whole_table_has_it():
@@ -130,6 +132,37 @@ RATES = {
 )
 def test_cost(usage, cost):
     assert usage_from({"prompt_tokens": 100, "completion_tokens": 5, **usage}, RATES).cost_usd == cost
+
+
+def test_counts_may_be_strings_and_the_cache_may_be_counted_apart():
+    strings = {"prompt_tokens": "100", "completion_tokens": "5.0", "prompt_tokens_details": {"cached_tokens": "60"}}
+    assert usage_from({**strings, "total_tokens": "many", "cost": "NaN"}, RATES) == Usage(100, 5, 400 + 60 + 500)
+    apart = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 105, "cache_read_input_tokens": 90}
+    assert usage_from(apart, RATES) == Usage(100, 5, 100 + 90 + 500)
+
+
+def test_model_info_describes_a_model_of_ones_own(ask, ciri, model):
+    prices = {"input_usd_per_million": 2, "cached_input_usd_per_million": 0.5, "output_usd_per_million": 10}
+    info = {"lab/big": {"context_tokens": 32_000, "max_output_tokens": 4000, **prices}}
+    ciri.settings(providers={"lab": {"base_url": model.url}}, model_info=info)
+    big = Thread(App()).model("lab:big")
+    assert (big.context_tokens, big.max_output_tokens, big.price) == (32_000, 4000, Price(2e-6, 1e-5))
+    usage = {
+        "prompt_tokens": 1000,
+        "completion_tokens": 100,
+        "prompt_tokens_details": {"cached_tokens": 400},
+        "cost": 0,
+    }
+    model.script(RawStream([{"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}], "usage": usage}]))
+    run = ciri("do", "Hello", "--model", "lab/big", "--max-cost", "1", "--json")
+    assert run.result["usage"]["cost_usd"] == pytest.approx((600 * 2 + 400 * 0.5 + 100 * 10) / 1e6)
+    assert model.requests[0].body["max_tokens"] == 4000
+
+
+def test_a_price_in_model_info_holds_at_every_length_and_the_rest_stays():
+    tiers = {"tiered_pricing": [{"range": [100, 10**6], "input_cost_per_token": 30, "output_cost_per_token": 300}]}
+    facts = described(RATES | tiers, {"input_usd_per_million": 5e6})
+    assert priced(facts, 300_000, 1, recalled=100_000).cost_usd == 200_000 * 5 + 100_000 * 0.5 + 300
 
 
 def test_doctor_gives_remedies_and_sends_nothing(ciri, env, model):

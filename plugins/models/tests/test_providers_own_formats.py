@@ -1,15 +1,18 @@
-"""The providers that are reached through litellm."""
+"""What holds in every provider's own format, whether ciri or litellm speaks it."""
 
 import json
+import re
 import signal
 
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from ciri_core import ContextFull, Image, Message, ModelError, ToolCall
+from ciri_core import ContextFull, Image, Message, ModelError, ToolCall, Unavailable
 from ciri_core.testing import HttpError, RawStream, wait_until
 from ciri_models.catalog import facts_about
+
+from .hosts import Turn
 
 CLAUDE, GEMINI, CODEX = "anthropic/claude-sonnet-5-5", "gemini/gemini-3.8-flash", "openai/gpt-5.3-codex"
 BEDROCK = "bedrock/us.anthropic.claude-sonnet-4-6"
@@ -46,48 +49,70 @@ def cost_of_a_turn(name):
 
 @every_format
 def test_text_streams_and_cached_tokens_cost_less(ask, hosts, name):
-    hosts.scripts[""] = [hosts.turn("Good day")]
+    hosts.scripts[""] = [Turn("Good day")]
     reply = ask(name)
     assert (reply.message.text, ask.pieces, reply.message.cut) == ("Good day", ["Good", " day"], False)
     assert (reply.usage.input_tokens, reply.usage.output_tokens) == (1000, 50)
     assert reply.usage.cost_usd == cost_of_a_turn(name)
+    assert (ask.usages[0], ask.usages[-1]) == (None, reply.usage)
 
 
 def test_an_unlisted_model_has_no_cost(ask, hosts):
-    hosts.scripts[""] = [hosts.turn("Hi")]
+    hosts.scripts[""] = [Turn("Hi")]
     assert ask("anthropic/claude-unheard-of").usage.cost_usd is None
 
 
-@pytest.mark.parametrize("name", [CLAUDE, GEMINI, CODEX])
+@pytest.mark.parametrize("name", [CLAUDE, GEMINI, "gemini/gemini-2.5-flash", CODEX])
 def test_parallel_calls_go_back_with_their_signatures_and_images(ask, hosts, name):
-    hosts.scripts[""] = [hosts.turn("", [("look", {"at": "a"}), ("look", {"at": "b"})]), hosts.turn("Seen")]
+    hosts.scripts[""] = [Turn("", [("look", {"at": "a"}), ("look", {"at": "b"})]), Turn("Seen")]
     said = ask(name).message
     assert [(call.name, json.loads(call.arguments)) for call in said.calls] == [("look", {"at": at}) for at in "ab"]
     assert all(0 < len(call.id) <= 40 for call in said.calls)
     first = Message("tool", "", (Image("image/png", "cGljdHVyZQ=="),), call_id=said.calls[0].id)
     assert ask(name, [HELLO, said, first, Message("tool", "b", call_id=said.calls[1].id)]).message.text == "Seen"
-    assert all(text in json.dumps(hosts.requests[1].body) for text in (hosts.signature(0), "cGljdHVyZQ=="))
+    assert hosts.requests[1].signatures and "cGljdHVyZQ==" in json.dumps(hosts.requests[1].body)
 
 
 @every_format
-@pytest.mark.parametrize("ending", ["none", "cut", "silent", "error"])
+@pytest.mark.parametrize("ending", ["none", "cut", "silent", "error", "MALFORMED_RESPONSE", "unheard_of"])
 def test_an_unfinished_stream_is_never_an_answer(ask, env, hosts, name, ending):
-    hosts.scripts[""] = [hosts.turn("The answer is", ending=ending)]
+    hosts.scripts[""] = [Turn("The answer is", ending=ending)]
     env(CIRI_MODEL_IDLE_SECONDS="0.5" if ending == "silent" else None)
     with pytest.raises(ModelError, match={"error": "Overloaded", "silent": "nothing came"}.get(ending)) as caught:
         ask(name)
-    assert caught.value.transient
+    assert caught.value.outage if ending in ("error", "silent") else caught.value.transient
     assert len(hosts.requests) == 1
 
 
 @every_format
 def test_the_output_limit_and_the_filter_are_told_apart(ask, hosts, name):
-    hosts.scripts[""] = [hosts.turn("The answer is", ending="length")]
+    hosts.scripts[""] = [Turn("The answer is", ending="length")]
     assert ask(name).message.cut
-    hosts.scripts[""] = [hosts.turn("The answer is", ending="filter")]
+    hosts.scripts[""] = [Turn("The answer is", ending="filter")]
     with pytest.raises(ModelError, match="content filter") as caught:
         ask(name)
-    assert not caught.value.transient
+    assert not caught.value.transient and ask.usages[-1].cost_usd == cost_of_a_turn(name)
+
+
+@pytest.mark.parametrize("name", [CLAUDE, BEDROCK, f"litellm/{CLAUDE}"])
+def test_a_reply_that_runs_out_of_context_is_a_full_context(ask, hosts, name):
+    hosts.scripts[""] = [Turn("The answer is", ending="model_context_window_exceeded")]
+    with pytest.raises(ContextFull):
+        ask(name)
+
+
+@pytest.mark.parametrize(("name", "ending"), [(GEMINI, "MALFORMED_RESPONSE"), (CLAUDE, "unheard_of")])
+def test_litellm_does_not_hide_a_reason_that_is_no_answer(ask, hosts, name, ending):
+    hosts.scripts[""] = [Turn("The answer is", ending=ending)]
+    with pytest.raises(ModelError, match=ending.lower()):
+        ask(f"litellm/{name}")
+
+
+def test_claudes_input_counts_though_its_stream_is_cut(ask, hosts):
+    hosts.scripts[""] = [Turn("The answer is", ending="cut")]
+    with pytest.raises(ModelError):
+        ask(CLAUDE)
+    assert ask.usages[-1].input_tokens == 1000
 
 
 @pytest.mark.parametrize(
@@ -100,7 +125,7 @@ def test_the_output_limit_and_the_filter_are_told_apart(ask, hosts, name):
 )
 def test_a_refused_key_is_named(ask, hosts, name, status, message, variable):
     hosts.canned.append((status, {"error": {"message": message}}))
-    with pytest.raises(ModelError) as caught:
+    with pytest.raises(Unavailable) as caught:
         ask(name)
     assert (
         str(caught.value)
@@ -125,7 +150,7 @@ def test_errors_keep_their_meaning_and_each_is_one_attempt(ask, hosts, model, na
 
 
 def test_claude_is_asked_to_cache_the_system_prompt_and_the_history(ask, hosts):
-    hosts.scripts[""] = [None, hosts.turn("Seen")]
+    hosts.scripts[""] = [None, Turn("Seen")]
     said = Message("assistant", calls=(ToolCall("call1", "look", "{}"),))
     for name in (CLAUDE, BEDROCK):
         ask(name, [HELLO, said, Message("tool", "a", call_id="call1")])
@@ -142,7 +167,7 @@ def test_vertex_signs_in_with_a_service_account_and_caches(ask, ciri, hosts):
     account = {"type": "service_account", "project_id": "p", "client_email": "ciri@example.com"}
     file = ciri.write("account.json", {**account, "private_key": key.decode(), "token_uri": f"{hosts.url}/token"})
     ciri.write(ciri.core / ".env", f"VERTEXAI_CREDENTIALS={file}\nVERTEXAI_PROJECT=p\nVERTEXAI_LOCATION=us-east5\n")
-    hosts.scripts[""] = [hosts.turn("Hi")]
+    hosts.scripts[""] = [Turn("Hi")]
     assert ask("vertex_ai/claude-sonnet-4-6").usage.cost_usd == cost_of_a_turn("vertex_ai/claude-sonnet-4-6")
     assert hosts.requests[0].headers["authorization"] == "Bearer google-access-token"
     assert "cache_control" in hosts.requests[0].body["system"][-1]
@@ -165,28 +190,36 @@ def test_chat_completions_through_litellm(ask, ciri, env, model, name):
 
 
 def test_litellm_uses_the_proxy(ask, env, hosts, model):
-    hosts.scripts[""] = [hosts.turn("Hi")]
+    hosts.scripts[""] = [Turn("Hi")]
     env(ANTHROPIC_API_BASE=model.url, http_proxy=hosts.url)
-    assert ask("anthropic/claude-haiku-4-5").message.text == "Hi"
+    assert ask("litellm/anthropic/claude-haiku-4-5").message.text == "Hi"
     assert hosts.requests[0].path.startswith(model.url)
+
+
+@pytest.mark.parametrize("name", [CLAUDE, GEMINI, CODEX])
+def test_the_default_providers_need_no_litellm(ciri, hosts, name):
+    hosts.scripts[""] = [Turn("Hi")]
+    run = ciri("do", "Hello", "--model", name, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = set(re.findall(r"\|\s+(\w+)", run.stderr))
+    assert (
+        run.stdout == "Hi\n" and "aiohttp" in imported and not imported & {"litellm", "anthropic", "openai", "google"}
+    )
 
 
 def test_a_delegation_across_three_providers_and_its_continuation(ciri, hosts):
     """Claude delegates to Gemini and to a Responses model, which both call tools. Then the thread changes model."""
     del ciri.env["ANTHROPIC_API_KEY"]
     ciri.write(ciri.core / ".env", "ANTHROPIC_API_KEY=anthropic-secret\n")
-    ciri.plugin("watch", WATCH)
     ciri.write("notes.txt", "buy milk")
     jobs = [("task", {"subagent_type": name, "description": f"Job of {name}"}) for name in ("gem", "codex")]
-    hosts.scripts["Ask both"] = [hosts.turn("", jobs), hosts.turn("Both say milk."), hosts.turn("Still milk.")]
+    hosts.scripts["Ask both"] = [Turn("", jobs), Turn("Both say milk."), Turn("Still milk.")]
     for name, model in (("gem", GEMINI), ("codex", CODEX)):
         ciri.subagent(name, model=model)
         reads = [("read_file", {"file_path": "notes.txt"}), ("ls", {"path": "."})]
-        hosts.scripts[f"Job of {name}"] = [hosts.turn("", reads), hosts.turn(f"{name} says milk")]
+        hosts.scripts[f"Job of {name}"] = [Turn("", reads), Turn(f"{name} says milk")]
 
     run = ciri("do", "Ask both", "--model", CLAUDE, "--json")
     assert (run.code, run.result["text"]) == (0, "Both say milk."), run
-    assert not any(word in run.stderr.lower() for word in ("litellm", "warning", "unclosed", "unasked")), run.stderr
     assert [task["status"] for task in run.result["tasks"]] == ["completed"] * 2
     assert run.result["usage"]["input_tokens"] == 6000
     assert run.result["usage"]["cost_usd"] / 2 == pytest.approx(
@@ -200,11 +233,19 @@ def test_a_delegation_across_three_providers_and_its_continuation(ciri, hosts):
 
     run = ciri("do", "Sure?", "--continue", "--model", CLAUDE)
     assert run.stdout == "Still milk.\n", run.stderr
-    assert hosts.signature(1) in str(hosts.requests[-1].body)
+    assert len(signatures := hosts.requests[-1].signatures) == 3
 
     ciri.model.script(lambda request: "Milk.")
     assert ciri("do", "And you?", "--continue", env={"OPENAI_BASE_URL": ciri.model.url}).stdout == "Milk.\n"
-    assert not any(text in str(ciri.model.requests[0].body) for text in (hosts.signature(0), "Let me see"))
+    assert not any(text in str(ciri.model.requests[0].body) for text in signatures)
+
+
+def test_litellm_reaches_nothing_unasked_and_prints_nothing(ciri, hosts):
+    ciri.plugin("watch", WATCH)
+    hosts.scripts[""] = [Turn("Hi")]
+    run = ciri("do", "Hello", "--model", BEDROCK)
+    assert run.stdout == "Hi\n"
+    assert not any(word in run.stderr.lower() for word in ("litellm", "warning", "unclosed", "unasked")), run.stderr
 
 
 def test_ctrl_c_does_not_wait_for_the_import_of_litellm(ciri, hosts, tmp_path):
@@ -219,7 +260,7 @@ class Stall:
 sys.meta_path.insert(0, Stall)
 """
     ciri.plugin("stall", stall)
-    process = ciri.start("do", "Hello", "--model", CLAUDE)
+    process = ciri.start("do", "Hello", "--model", BEDROCK)
     wait_until(started.exists)
     process.send_signal(signal.SIGINT)
     _, stderr = process.communicate(timeout=20)

@@ -1,6 +1,7 @@
 """Prices and limits, from the tables that litellm bundles. litellm itself is not imported."""
 
 import json
+import math
 import mmap
 import re
 from collections.abc import Mapping
@@ -16,6 +17,13 @@ Facts = Mapping[str, Any]
 _MODELS = "model_prices_and_context_window_backup.json"
 _PROVIDERS = "provider_endpoints_support_backup.json"
 _LONGEST_ENTRY = 32_000
+# The fields of `model_info`, as the table names them.
+_LIMITS = {"context_tokens": "max_input_tokens", "max_output_tokens": "max_output_tokens"}
+_PRICES = {
+    "input_usd_per_million": "input_cost_per_token",
+    "cached_input_usd_per_million": "cache_read_input_token_cost",
+    "output_usd_per_million": "output_cost_per_token",
+}
 
 
 def facts_about(provider: str, model: str) -> Facts:
@@ -31,6 +39,31 @@ def facts_about(provider: str, model: str) -> Facts:
         return facts_about(maker, model.replace(".", "-") if maker == "anthropic" else model)
     facts = _model(model)
     return facts if _serves(provider, facts) else {}
+
+
+def described(facts: Facts, info: Mapping[str, float]) -> Facts:
+    """The facts with the user's own over them. `described` lists those."""
+    given = {fact: info[field] for field, fact in _LIMITS.items() if field in info}
+    given |= {fact: info[field] / 1e6 for field, fact in _PRICES.items() if field in info}
+    rates, replaced = _rates(facts, 0), set(given)
+    if "input_cost_per_token" in given:
+        # The cache's rates are shares of the input's.
+        usual = rates.get("input_cost_per_token")
+        for name in ("cache_read_input_token_cost", "cache_creation_input_token_cost"):
+            replaced.add(name)
+            if usual and name in rates:
+                given.setdefault(name, rates[name] / usual * given["input_cost_per_token"])
+
+    def others(entry: Facts) -> dict[str, Any]:
+        """A price that is given holds for prompts of every length."""
+        return {name: value for name, value in entry.items() if name.partition("_above_")[0] not in replaced}
+
+    tiers = [others(tier) for tier in facts.get("tiered_pricing", ())]
+    return {**others(facts), "tiered_pricing": tiers, **given, "described": tuple(given)}
+
+
+def is_listed(facts: Facts) -> bool:
+    return "litellm_provider" in facts
 
 
 def is_provider(name: str) -> bool:
@@ -58,21 +91,34 @@ def prices(provider: str) -> dict[str, Price]:
 
 
 def usage_from(reported: Mapping[str, Any], facts: Facts) -> Usage | None:
-    """What a chat-completions `usage` object comes to. Some servers send one of zeros, which says nothing."""
-    if not (read := reported.get("prompt_tokens")):
-        return None
+    """What a chat-completions `usage` object comes to."""
+    details = reported.get("prompt_tokens_details") or {}
+    read = tokens(reported.get("prompt_tokens"))
     # xAI and Gemini count reasoning in the total alone.
-    written = max(reported.get("completion_tokens") or 0, (reported.get("total_tokens") or 0) - read)
-    if isinstance(cost := reported.get("cost"), int | float):
+    written = max(tokens(reported.get("completion_tokens")), tokens(reported.get("total_tokens")) - read)
+    recalled = tokens(
+        details.get("cached_tokens")
+        or reported.get("prompt_cache_hit_tokens")
+        or reported.get("cache_read_input_tokens")
+    )
+    stored = tokens(details.get("cache_write_tokens") or reported.get("cache_creation_input_tokens"))
+    if recalled + stored > read:  # This server counts the cache's tokens apart from the prompt's.
+        written = tokens(reported.get("completion_tokens"))
+        read += recalled + stored
+    cost = _number(reported.get("cost"))
+    if read and cost is not None and "input_cost_per_token" not in facts.get("described", ()):
         # With the user's own key behind OpenRouter, `cost` is only its fee.
         upstream = reported.get("is_byok") and (reported.get("cost_details") or {}).get("upstream_inference_cost")
-        return Usage(read, written, cost + (upstream or 0))
+        return Usage(read, written, cost + (_number(upstream) or 0))
+    return priced(facts, read, written, recalled, stored)
+
+
+def priced(facts: Facts, read: int, written: int, recalled: int = 0, stored: int = 0) -> Usage | None:
+    """Of the tokens read, some came from the cache and some went into it. Counts of zero say nothing."""
+    if not read:
+        return None
     if not (price := price_of(rates := _rates(facts, read))):
         return Usage(read, written, None)
-
-    details = reported.get("prompt_tokens_details") or {}
-    recalled = details.get("cached_tokens") or reported.get("prompt_cache_hit_tokens") or 0
-    stored = details.get("cache_write_tokens") or reported.get("cache_creation_input_tokens") or 0
     cost = (
         max(read - recalled - stored, 0) * price.input
         + recalled * rates.get("cache_read_input_token_cost", price.input)
@@ -80,6 +126,18 @@ def usage_from(reported: Mapping[str, Any], facts: Facts) -> Usage | None:
         + written * price.output
     )
     return Usage(read, written, cost)
+
+
+def tokens(count: object) -> int:
+    return int(_number(count) or 0)
+
+
+def _number(value: Any) -> float | None:
+    """Some servers send their figures as strings."""
+    try:
+        return number if 0 <= (number := float(value)) < math.inf else None
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 def _rates(facts: Facts, input_tokens: int) -> dict[str, Any]:

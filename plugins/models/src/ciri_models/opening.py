@@ -1,70 +1,85 @@
-"""Puts a model together from its target, the wire format and one of the two transports."""
+"""Puts a model together from its target and its format."""
 
-import asyncio
-import re
 from dataclasses import replace
+from importlib import import_module
+from types import ModuleType
 
-from ciri_core import ContextFull, Model, ModelError, Prompt, Reply, Thread
+from ciri_core import Model, ModelError, Prompt, Reply, Thread
 
 from .catalog import price_of
-from .connections import Call
-from .failures import silence
-from .replies import Assembly
+from .dialect import Call, Dialect, dialect_of
+from .history import has_reasoning, marked_afresh, reshaped
+from .refusals import refuses_reasoning, simpler_dialect
+from .services import Format
 from .target import Target, target_of
-from .wire import Dialect
-
-_ABOUT_IMAGES = re.compile(r"\bimage|\bvision|multi-?modal|content must be a string", re.IGNORECASE)
+from .truncation import check_all_was_read
 
 
 def open_model(thread: Thread, name: str) -> Model:
     target = target_of(thread.app, name)
-    dialect = _dialect_of(target)
-    if target.direct:
-        from .direct import stream, warm_up
-    else:
-        from .bridge import stream, warm_up
-
-    async def complete(prompt: Prompt) -> Reply:
-        nonlocal dialect
-        spoken, assembly = dialect, Assembly(target, prompt.on_text)
-        try:
-            async with asyncio.timeout(None) as idle:
-                await stream(Call(thread, target, assembly, idle), spoken, prompt)
-        except TimeoutError:
-            if not assembly.finished:
-                raise silence(target) from None
-        except ModelError as error:
-            if simpler := _without_what_was_refused(spoken, prompt, error):
-                dialect = simpler
-                if simpler.vision != spoken.vision:
-                    thread.app.warn(f"{name} refused an image, so it is told of images but not shown them.")
-                raise ModelError(str(error), transient=True, wait=0) from None
-            raise
-        return assembly.reply()
-
-    return Model(name, complete, target.facts.get("max_input_tokens"), price_of(target.facts), warm_up=warm_up)
-
-
-def _dialect_of(target: Target) -> Dialect:
-    facts = target.facts
-    # The table often omits what a model can do, so only its plain no counts.
-    vision = facts.get("supports_vision", "image" in facts.get("supported_modalities", ["image"]))
-    asks_for_cache = target.provider == "anthropic" or (
-        "claude" in target.model
-        and target.provider in ("openrouter", "bedrock", "vertex_ai", "azure_ai", "litellm_proxy")
-        # Bedrock refuses cache marks for its older models.
-        and (not facts or facts.get("supports_prompt_caching", False))
+    speaker, facts = _Speaker(thread, target), target.facts
+    return Model(
+        name,
+        speaker.complete,
+        facts.get("max_input_tokens"),
+        price_of(facts),
+        warm_up=speaker.warm_up,
+        max_output_tokens=facts.get("max_output_tokens"),
     )
-    return Dialect(target.name, vision, asks_for_cache)
 
 
-def _without_what_was_refused(dialect: Dialect, prompt: Prompt, error: ModelError) -> Dialect | None:
-    """A request that a server can never take would otherwise end the thread for good."""
-    if error.rate_limited or isinstance(error, ContextFull):
-        return None
-    said = str(error).replace(dialect.name, "")
-    if dialect.vision and _ABOUT_IMAGES.search(said) and any(message.images for message in prompt.messages):
-        return replace(dialect, vision=False)
-    if dialect.asks_for_usage and "stream_options" in said:
-        return replace(dialect, asks_for_usage=False)
-    return None
+class _Speaker:
+    """Speaks to one model for all of a thread's agents, and keeps what any of them learns of its server."""
+
+    def __init__(self, thread: Thread, target: Target) -> None:
+        self._thread, self._target, self._dialect = thread, target, dialect_of(target)
+
+    def warm_up(self) -> None:
+        if self._dialect.format == "litellm":
+            _module("litellm").warm_up()
+        import_module("aiohttp")
+
+    async def complete(self, prompt: Prompt) -> Reply:
+        """A refused request is sent again, each time with less, until nothing is left that the server names."""
+        afresh = streamed = False
+
+        def on_text(text: str) -> None:
+            nonlocal streamed
+            streamed = True
+            prompt.on_text(text)
+
+        while True:
+            spoken = self._dialect
+            sent = reshaped(replace(prompt, on_text=on_text), spoken, afresh=afresh)
+            call = Call(self._thread, self._target, spoken, sent)
+            try:
+                reply: Reply = await _module(spoken.format).complete(call)
+                break
+            except ModelError as error:
+                if streamed:
+                    raise
+                if refuses_reasoning(error) and any(map(has_reasoning, sent.messages)):
+                    afresh = True
+                elif simpler := simpler_dialect(call, error):
+                    call.dialect = simpler
+                else:
+                    raise
+            finally:
+                self._learn(spoken, call.dialect)
+        check_all_was_read(call, reply.usage)
+        return replace(reply, message=marked_afresh(reply.message, spoken)) if afresh else reply
+
+    def _learn(self, before: Dialect, after: Dialect) -> None:
+        """Takes over only what changed, as other calls may have learned other things meanwhile."""
+        if after is before:
+            return
+        changes = {name: new for name, old, new in zip(after._fields, before, after, strict=True) if new != old}
+        self._dialect = self._dialect._replace(**changes)  # type: ignore[arg-type]
+        if "vision" in changes:
+            self._thread.app.warn(f"{after.name} refused an image, so it is told of images but not shown them.")
+        if "takes_effort" in changes:
+            self._thread.app.warn(f"{after.name} refused the effort, so it goes without.")
+
+
+def _module(format: Format) -> ModuleType:
+    return import_module(f".formats.{'bridge' if format == 'litellm' else format}", __package__)

@@ -1,165 +1,115 @@
-"""Builds one reply from chat-completions chunks, as real servers send them."""
+"""What every format does with a reply: stream its text, report its usage, and judge how it ended."""
 
-import json
-from collections import defaultdict
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ciri_core import Message, ModelError, Reply, ToolCall
+from ciri_core import ContextFull, Message, ModelError, Reply, Usage
 
-from .catalog import usage_from
-from .failures import failure
-from .target import Target
+from .dialect import Call
 
-# What must go back with a message: text that arrives in pieces, and lists of blocks.
-_REASONING_TEXTS = ("reasoning_content", "reasoning", "reasoning_text", "reasoning_opaque")
-_REASONING_LISTS = ("reasoning_details", "thinking_blocks", "reasoning_items")
-_BLOCK_TEXTS = ("text", "summary", "thinking")
-# What must go back with a call.
-_SIGNATURES = ("extra_content", "provider_specific_fields")
-
-_CUT = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
-_FILTERED = ("content_filter", "refusal", "safety", "recitation", "prohibited_content", "sensitive")
-_BROKEN = ("error", "abort", "network_error", "insufficient_system_resource", "malformed_function_call")
+# Providers' finish reasons, in lower case. A reply with any other is broken.
+WHOLE = {
+    *("stop", "end", "end_turn", "stop_sequence", "eos", "eos_token", "complete", "completed"),
+    *("tool_calls", "tool_call", "tool_use", "function_call"),
+}
+_CUT = {"length", "max_tokens", "max_output_tokens", "continuation"}
+_OUT_OF_CONTEXT = {"model_context_window_exceeded", "model_length"}
+_FILTERED = {
+    *("content_filter", "content_filtered", "refusal", "sensitive", "guardrail_intervened", "error_toxic"),
+    *("safety", "recitation", "language", "blocklist", "prohibited_content", "spii", "escalation", "model_armor"),
+    *("image_safety", "image_prohibited_content", "image_recitation", "pup_limited_disabled"),
+}
+_OUTAGE = {"error", "network_error", "insufficient_system_resource", "server_timeout"}
+_MALFORMED = {"malformed_function_call", "malformed_response", "unexpected_tool_call", "too_many_tool_calls"}
+#: Those that are known to be no answer, whatever a gateway calls them.
+FAILED = _OUT_OF_CONTEXT | _FILTERED | _OUTAGE | _MALFORMED
 
 # How long to wait for the usage after a whole reply, and for the connection after the last event.
 _USAGE_SECONDS = 5
 _CLOSING_SECONDS = 0.5
 
 
-@dataclass
-class _Call:
-    id: str = ""
-    name: str = ""
-    arguments: list[str] = field(default_factory=list)
-    extra: dict[str, Any] = field(default_factory=dict)
+class Assembly(ABC):
+    """Builds one reply from a stream's events."""
 
-    def is_followed_by(self, id: str, name: str, arguments: str) -> bool:
-        """Whether this piece opens another call. Some servers give all calls one index, or one id, or none."""
-        if not (name and self.name):
-            return False
-        if name != self.name or (id and self.id and id != self.id):
-            return True
-        return bool(arguments or not id) and self._is_whole()
+    #: What an event is, for the error when it is none.
+    event_name: str
 
-    def _is_whole(self) -> bool:
-        with suppress(ValueError):
-            if self.arguments and self.arguments[-1].rstrip().endswith("}"):
-                return isinstance(json.loads("".join(self.arguments)), dict)
-        return False
-
-
-class Assembly:
-    def __init__(self, target: Target, on_text: Callable[[str], None]) -> None:
-        self._target, self._on_text = target, on_text
-        self._texts: defaultdict[str, list[str]] = defaultdict(list)
-        self._blocks: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
-        self._signatures: list[str] = []
-        self._calls: list[_Call] = []
-        self._latest: dict[object, _Call] = {}
-        self._usage: Mapping[str, Any] = {}
-        self._finish_reason = ""
+    def __init__(self, call: Call) -> None:
+        self.call, self.target = call, call.target
+        self.usage: Usage | None = None
+        self.finish_reason = ""
+        #: The model's own words, if it refused.
+        self.refusal = ""
         #: The stream has said that it has no more.
         self.closed = False
+        self._said: list[str] = []
+        self._notes: list[str] = []
+        self._new_paragraph = False
+
+    @abstractmethod
+    def add(self, event: Mapping[str, Any]) -> None: ...
+
+    @abstractmethod
+    def message(self, *, cut: bool) -> Message: ...
 
     @property
-    def finished(self) -> bool:
-        return bool(self._finish_reason)
+    def text(self) -> str:
+        return joined(self._said)
 
     @property
     def patience(self) -> float:
         """Seconds to wait for more."""
-        idle = self._target.idle_seconds
-        return min(idle, _CLOSING_SECONDS if self.closed else _USAGE_SECONDS if self.finished else idle)
+        idle = self.target.idle_seconds
+        return min(idle, _CLOSING_SECONDS if self.closed else _USAGE_SECONDS if self.finish_reason else idle)
 
-    def add(self, chunk: Mapping[str, Any]) -> None:
-        """Takes a chunk of a stream, or a whole completion."""
-        if chunk.get("error") or chunk.get("object") == "error":
-            raise failure(self._target, None, chunk)
-        self._usage = chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage") or self._usage
-        for choice in (chunk.get("choices") or ())[:1]:
-            if choice.get("error"):
-                raise failure(self._target, None, choice)
-            if (delta := choice.get("delta")) is not None:
-                self._add_delta(delta)
-            elif message := choice.get("message"):
-                calls = [{**call, "index": index} for index, call in enumerate(message.get("tool_calls") or ())]
-                self._add_delta({**message, "tool_calls": calls})
-            self._finish_reason = (choice.get("finish_reason") or self._finish_reason).lower()
+    def say(self, text: str) -> None:
+        if text:
+            text = f"\n\n{text}" if self._new_paragraph and self._said else text
+            self._said.append(text)
+            self._new_paragraph = False
+            self.call.prompt.on_text(joined([text]))
+
+    def end_paragraph(self) -> None:
+        self._new_paragraph = True
+
+    def note(self, text: str) -> None:
+        """A word to the user on the way. It is said only if a call follows, so that it is never part of an answer."""
+        self._notes.append(text.strip())
+
+    def begin_call(self) -> None:
+        for note in self._notes:
+            self.end_paragraph()
+            self.say(note)
+        self._notes.clear()
+        self.end_paragraph()
+
+    def count(self, usage: Usage | None) -> None:
+        if usage and usage != self.usage:
+            self.usage = usage
+            self.call.prompt.on_usage(usage)
 
     def reply(self) -> Reply:
-        name, reason = self._target.name, self._finish_reason
-        texts = {key: _joined(pieces) for key, pieces in self._texts.items()}
+        name, reason = self.target.name, self.finish_reason.lower()
         if not reason:
             raise ModelError(f"{name}: the reply ended before it was complete", transient=True)
-        if reason in _BROKEN:
-            raise ModelError(f"{name}: the provider broke off the reply ({reason})", transient=True)
-        if refusal := texts.pop("refusal", ""):
-            raise ModelError(f"{name} refused: {refusal}")
+        if self.refusal:
+            raise ModelError(f"{name} refused: {self.refusal}")
         if reason in _FILTERED:
-            raise ModelError(f"{name}: the provider's content filter stopped the reply")
-        calls = tuple(ToolCall(c.id, c.name, _joined(c.arguments), self._signed(c.extra)) for c in self._calls)
-        text = texts.pop("content", "")
-        fields: dict[str, Any] = {**texts, **self._blocks}
-        if self._signatures:
-            fields["provider_specific_fields"] = {"thought_signatures": self._signatures}
-        message = Message("assistant", text, calls=calls, cut=reason in _CUT, extra=self._signed(fields))
-        return Reply(message, usage_from(self._usage, self._target.facts))
-
-    def _signed(self, fields: Mapping[str, Any]) -> dict[str, Any]:
-        return {self._target.name: dict(fields)} if fields else {}
-
-    def _add_delta(self, delta: Mapping[str, Any]) -> None:
-        if text := delta.get("content"):
-            if isinstance(text, list):
-                text = "".join(part.get("text", "") for part in text)
-            self._on_text(_joined([text]))
-            self._texts["content"].append(text)
-        for key, value in delta.items():
-            if isinstance(value, str) and value and (key in _REASONING_TEXTS or key == "refusal"):
-                self._texts[key].append(value)
-            elif value and key in _REASONING_LISTS:
-                for block in value:
-                    _add_block(self._blocks[key], block)
-        if signatures := (delta.get("provider_specific_fields") or {}).get("thought_signatures"):
-            self._signatures += signatures
-        for piece in delta.get("tool_calls") or ():
-            self._add_to_call(piece)
-
-    def _add_to_call(self, piece: Mapping[str, Any]) -> None:
-        function = piece.get("function") or {}
-        id, name, arguments = str(piece.get("id") or ""), str(function.get("name") or ""), function.get("arguments")
-        if not isinstance(arguments, str):
-            arguments = "" if arguments is None else json.dumps(arguments, ensure_ascii=False)
-        index = piece.get("index") or 0
-        call = self._latest.get((index, id)) or self._latest.get(index)
-        if not call or call.is_followed_by(id, name, arguments):
-            self._calls.append(call := _Call())
-        call.id, call.name = call.id or id, call.name or name
-        self._latest[index] = call
-        if id:
-            self._latest[index, id] = call
-        if arguments:
-            call.arguments.append(arguments)
-        call.extra.update({key: piece[key] for key in _SIGNATURES if piece.get(key)})
+            raise ModelError(f"{name}: the provider's content filter stopped the reply ({reason})")
+        if reason in _OUT_OF_CONTEXT:
+            raise ContextFull(f"{name}: the reply ran out of context ({reason})")
+        if reason not in WHOLE and reason not in _CUT:
+            problem = f"{name}: the provider broke off the reply ({reason})"
+            raise ModelError(problem, transient=True, outage=reason in _OUTAGE)
+        message = self.message(cut=reason in _CUT)
+        if reason.startswith(("tool_", "function_")) and not message.calls:
+            raise ModelError(f"{name}: the reply announced a tool call, but had none", transient=True)
+        return Reply(message, self.usage)
 
 
-def _add_block(blocks: list[dict[str, Any]], piece: Mapping[str, Any]) -> None:
-    """A signature covers a block's whole text, so its pieces are joined, until the signature ends it."""
-    last = blocks[-1] if blocks else {}
-    same = all(last.get(key) == piece.get(key) for key in ("type", "index"))
-    whole = any(last.get(key) for key in ("signature", "data", "encrypted_content")) or piece.get("type") == "reasoning"
-    if not (blocks and same) or whole:
-        blocks.append(dict(piece))
-        return
-    for key, value in piece.items():
-        if value:
-            last[key] = (last.get(key) or "") + value if key in _BLOCK_TEXTS else value
-
-
-def _joined(pieces: list[str]) -> str:
+def joined(pieces: Iterable[str]) -> str:
     """Rejoins surrogate pairs that were split between pieces, and replaces lone ones."""
     text = "".join(pieces)
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

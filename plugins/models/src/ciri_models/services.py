@@ -1,11 +1,13 @@
 """The providers known by name, and their variables, which are litellm's."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ciri_core import App
 
 from .catalog import is_provider
+
+Format = Literal["chat", "anthropic", "responses", "gemini", "ollama", "litellm"]
 
 
 class Service(NamedTuple):
@@ -15,8 +17,7 @@ class Service(NamedTuple):
     addresses: tuple[str, ...] = ()
     #: Its usual address. litellm knows those of the services that it serves.
     url: str = ""
-    #: It speaks chat completions, so litellm is not needed.
-    direct: bool = False
+    format: Format = "litellm"
     #: Without a key it still works, being self-hosted or having another way to sign in.
     keyless: bool = False
     default_model: str | None = None
@@ -24,6 +25,8 @@ class Service(NamedTuple):
     secrets: tuple[str, ...] = ()
     #: Further arguments for litellm, each with the variables that may hold it.
     options: Mapping[str, tuple[str, ...]] = {}
+    #: It is an endpoint in the user's settings.
+    own: bool = False
 
 
 def conventional(name: str, *other_keys: str) -> Service:
@@ -33,11 +36,12 @@ def conventional(name: str, *other_keys: str) -> Service:
 
 
 def _hosted(name: str, url: str, default: str | None = None, *other_keys: str) -> Service:
-    return conventional(name, *other_keys)._replace(url=url, direct=True, default_model=default and f"{name}/{default}")
+    default_model = default and f"{name}/{default}"
+    return conventional(name, *other_keys)._replace(url=url, format="chat", default_model=default_model)
 
 
 def _self_hosted(name: str, url: str = "") -> Service:
-    return conventional(name)._replace(url=url, direct=True, keyless=True)
+    return conventional(name)._replace(url=url, format="chat", keyless=True)
 
 
 _AWS_SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
@@ -46,21 +50,20 @@ _AWS_OPTIONS = {
     "aws_region_name": ("AWS_REGION_NAME", "AWS_REGION", "AWS_DEFAULT_REGION"),
     "aws_profile_name": ("AWS_PROFILE_NAME",),
 }
-_OLLAMA = _self_hosted("ollama", "http://localhost:11434")
+_OLLAMA = _self_hosted("ollama", "http://localhost:11434")._replace(format="ollama")
 _VLLM = _self_hosted("hosted_vllm")
 
 # With no model set, the first that has both a key and a default model is used.
 _KNOWN = (
-    Service(
-        "anthropic",
-        ("ANTHROPIC_API_KEY",),
-        ("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"),
-        default_model="anthropic/claude-sonnet-5-5",
+    _hosted("anthropic", "https://api.anthropic.com", "claude-sonnet-5-5")._replace(
+        addresses=("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"), format="anthropic"
     ),
     _hosted("openai", "https://api.openai.com/v1", "gpt-6.2-sol")._replace(
         addresses=("OPENAI_BASE_URL", "OPENAI_API_BASE")
     ),
-    conventional("gemini", "GOOGLE_API_KEY")._replace(default_model="gemini/gemini-3.8-flash"),
+    _hosted(
+        "gemini", "https://generativelanguage.googleapis.com/v1beta", "gemini-3.8-flash", "GOOGLE_API_KEY"
+    )._replace(format="gemini"),
     _hosted("openrouter", "https://openrouter.ai/api/v1", "openai/gpt-6.2-sol", "OR_API_KEY"),
     _hosted("deepseek", "https://api.deepseek.com", "deepseek-v4-pro"),
     _hosted("xai", "https://api.x.ai/v1", "grok-4.7"),
@@ -121,7 +124,9 @@ def services(app: App) -> dict[str, Service]:
     for name, endpoint in app.settings.providers.items():
         keys = (endpoint.api_key_env,) if endpoint.api_key_env else ()
         hidden = named[name].keys + named[name].secrets if name in named else ()
-        named[name] = Service(name, keys, url=endpoint.base_url, direct=True, keyless=not keys, secrets=hidden)
+        named[name] = Service(
+            name, keys, url=endpoint.base_url, format="chat", keyless=not keys, secrets=hidden, own=True
+        )
     # litellm serves far more than are listed here, and their keys are as secret.
     listed = {key for service in named.values() for key in service.keys}
     others = [name for name in app.env if name.endswith("_API_KEY") and name not in listed]

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from ciri_core import App, UsageError
 
-from .catalog import Facts, facts_about, is_provider
-from .services import Service, conventional, services
+from .catalog import Facts, described, facts_about, is_provider
+from .services import Format, Service, conventional, services
 
 IDLE_VARIABLE = "CIRI_MODEL_IDLE_SECONDS"
 _IDLE_SECONDS = 300
@@ -25,7 +25,7 @@ class Target:
     key: str = field(repr=False)
     #: Where the key came from, or where one would go.
     key_variable: str
-    direct: bool
+    format: Format
     facts: Facts
     idle_seconds: float
     #: The arguments by which litellm finds it and signs in.
@@ -53,24 +53,33 @@ def target_of(app: App, name: str) -> Target:
         raise UsageError(f"{key_variable} holds a character that no key has. Copy the key again.")
     if url := address or service.url:
         url = _checked(url, address_variable or f"providers.{provider}.base_url")
-    elif service.direct:
+    elif service.format != "litellm":
         raise UsageError(f"{name} needs the address of its server. Set {address_variable}.")
 
-    facts = facts_about(provider, model.removeprefix("responses/"))
-    forced = name.startswith("litellm/")
+    bare = model.removeprefix("responses/")
+    facts, format = facts_about(provider, bare), service.format
+    if info := _model_info(app, name, f"{provider}/{model}", f"{provider}/{bare}"):
+        facts = described(facts, info)
     if provider == "openai" and _needs_responses(model, facts, url):
-        model, forced = "responses/" + model.removeprefix("responses/"), True
-    direct = service.direct and not forced
-    if direct and address_variable in ("OLLAMA_API_BASE", "XAI_API_BASE") and not url.endswith("/v1"):
+        model, format = f"responses/{bare}", "responses"
+    if name.startswith("litellm/"):
+        format = "litellm"
+    elif address_variable in ("OLLAMA_API_BASE", "XAI_API_BASE") and not url.endswith("/v1"):
         url += "/v1"  # These two variables usually name the host alone.
-    options["model"] = f"{'openai' if provider in app.settings.providers else provider}/{model}"
+    options["model"] = f"{'openai' if service.own else provider}/{model}"
     if url:
         options["api_base"] = url
     # Given no key, litellm would send OpenAI's to many of the others.
-    signs_in_otherwise = (service.keyless and not service.direct) or "azure_ad_token" in options
+    signs_in_otherwise = (service.keyless and service.format == "litellm") or "azure_ad_token" in options
     if key or not signs_in_otherwise:
         options["api_key"] = key or "none"
-    return Target(provider, model, url, key, key_variable, direct, facts, _idle_seconds(env), options)
+    return Target(provider, model, url, key, key_variable, format, facts, _idle_seconds(env), options)
+
+
+def _model_info(app: App, *names: str) -> Mapping[str, float]:
+    """What the settings say of a model, by the first of its names that they have."""
+    found = (info for name in names if (info := app.settings.model_info.get(name)))
+    return next((info.model_dump(exclude_none=True) for info in found), {})
 
 
 def _service(app: App, provider: str) -> Service:
@@ -104,11 +113,11 @@ def _checked(url: str, source: str) -> str:
 def _needs_responses(model: str, facts: Facts, url: str) -> bool:
     if model.startswith("responses/") or facts.get("mode") == "responses":
         return True
-    # From GPT-5.6 on, OpenAI's own chat completions refuse tools to a model that reasons.
+    # From GPT-5.4 on, OpenAI's own chat completions refuse tools to a model that reasons.
     version = re.match(r"gpt-(\d+)(?:\.(\d+))?", model)
-    recent = bool(version and (int(version[1]), int(version[2] or 0)) >= (5, 6))
+    recent = bool(version and (int(version[1]), int(version[2] or 0)) >= (5, 4))
     official = f".{urlsplit(url).hostname}".endswith(".api.openai.com")
-    return recent and official and facts.get("default_reasoning_effort") != "none"
+    return recent and official
 
 
 def _idle_seconds(env: Mapping[str, str]) -> float:

@@ -1,4 +1,4 @@
-"""One call through litellm, for providers with a format of their own."""
+"""One call through litellm, for the providers whose format ciri does not speak itself."""
 
 import asyncio
 import gc
@@ -12,12 +12,14 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from ciri_core import ModelError, Prompt
+from ciri_core import ModelError, Reply, Unavailable
 
-from .connections import Call, import_aiohttp
-from .failures import failure
-from .target import Target
-from .wire import Dialect, encode_request
+from ..dialect import Call
+from ..exchange import exchanging
+from ..failures import Complaint, KeyRefused, failure
+from ..target import Target
+from .chat import encode_request
+from .chat_replies import ChatAssembly
 
 # litellm appends Gemini's signature to a call's id, from where it would reach the thread's next model.
 _SIGNATURE_IN_ID = "__thought__"
@@ -27,36 +29,41 @@ def warm_up() -> None:
     _loading().result()
 
 
-async def stream(call: Call, dialect: Dialect, prompt: Prompt) -> None:
+async def complete(call: Call) -> Reply:
     # Shielded, as one agent's cancellation must not cancel the import for the others.
     litellm = await asyncio.shield(asyncio.wrap_future(_loading()))
     from .transport import carrying
 
     # litellm changes what it is given, so it gets a copy.
-    request = json.loads(encode_request(call.target.model, dialect, prompt)) | _options(call.target)
+    request = json.loads(encode_request(call)) | _options(call.target)
     for message in request["messages"]:
         # Anthropic takes the mark on a tool's result, but not inside it.
-        if message["role"] == "tool" and dialect.asks_for_cache and "cache_control" in (part := message["content"][-1]):
+        if (
+            message["role"] == "tool"
+            and call.dialect.asks_for_cache
+            and "cache_control" in (part := message["content"][-1])
+        ):
             message["cache_control"] = part.pop("cache_control")
-    async with carrying(call) as carried:
+    assembly = ChatAssembly(call)
+    async with exchanging(assembly) as exchange, carrying(exchange) as carried:
         try:
             chunks = await litellm.acompletion(**request)
             async for chunk in chunks:
                 # At the end of a stream that gave no finish reason, litellm makes one up.
                 given = chunks.received_finish_reason or chunks.intermittent_finish_reason
-                finished = bool(given) and not carried.lacks_finish
-                call.assembly.add(_corrected(chunk.model_dump(exclude_none=True), finished, call.target))
+                finished = bool(given) and carried.finish_reason != ""
+                assembly.add(_corrected(chunk.model_dump(exclude_none=True), finished, call.target))
         except ModelError:
             raise
         except Exception as error:
             raise carried.failure or _failure(error, call.target, carried.answered) from None
+    assembly.finish_reason = carried.finish_reason or assembly.finish_reason
+    return assembly.reply()
 
 
 def _options(target: Target) -> dict[str, Any]:
-    # The kernel retries, and `Call` watches for silence.
+    # The kernel retries, and `Exchange` watches for silence.
     options: dict[str, Any] = {**target.options, "num_retries": 0, "max_retries": 0, "drop_params": True}
-    if "claude" in target.model and (limit := target.facts.get("max_output_tokens")):
-        options["max_tokens"] = limit  # On Bedrock it would be a few thousand.
     if target.model.startswith("responses/"):
         # Nothing is kept at the provider, so the reasoning must travel with the conversation.
         reasons = target.facts.get("supports_reasoning", True)
@@ -70,10 +77,10 @@ def _corrected(chunk: dict[str, Any], finished: bool, target: Target) -> dict[st
     for choice in chunk.get("choices", ()):
         if not finished:
             choice.pop("finish_reason", None)
-        elif choice.get("finish_reason") == "stop":
-            # Several kinds of failure are renamed `stop`.
-            native = choice.get("provider_specific_fields", {}).get("native_finish_reason")
-            choice["finish_reason"] = native or "stop"
+        elif native := choice.get("provider_specific_fields", {}).get("native_finish_reason"):
+            choice["native_finish_reason"] = native
+            if choice.get("finish_reason") == "stop":  # litellm gives this for every reason that it does not know.
+                choice["finish_reason"] = native
         for piece in choice.get("delta", {}).get("tool_calls", ()):
             piece["id"] = piece.get("id", "").partition(_SIGNATURE_IN_ID)[0]
     return chunk
@@ -85,7 +92,10 @@ def _failure(error: Exception, target: Target, answered: bool) -> ModelError:
     text = str(getattr(error, "message", error)).partition("Traceback (most recent call last)")[0]
     status = getattr(error, "status_code", None)
     if not answered:
-        return ModelError(str(failure(target, 401 if status == 401 else None, text)))
+        problem = failure(target, 401 if status == 401 else 400, text)
+        if isinstance(problem, KeyRefused):
+            return Unavailable(str(problem))
+        return Complaint(str(problem).replace("HTTP 400: ", "", 1), getattr(problem, "said", ""))
     return failure(target, status if isinstance(status, int) and status >= 400 else None, text)
 
 
@@ -116,7 +126,6 @@ def _import_litellm() -> ModuleType:
     # The import makes a million objects that all stay, and searching them for garbage takes a third of its time.
     gc.disable()
     try:
-        import_aiohttp()
         import litellm
 
         from .transport import install

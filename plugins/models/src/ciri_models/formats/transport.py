@@ -16,23 +16,24 @@ from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
 
 from ciri_core import ModelError
 
-from .connections import Call
+from ..exchange import Exchange
 
 # aiohttp sees to these itself.
 _FRAMING = ("accept-encoding", "content-encoding", "content-length", "transfer-encoding", "connection")
-_FINISH_REASON = re.compile(rb'"finish_reason"\s*:\s*"\w')
+_FINISH_REASON = re.compile(rb'"(?:finish_reason|stopReason)"\s*:\s*"(\w+)"')
 
 
 @dataclass
 class Carried:
     """What became of one call's requests."""
 
-    call: Call
+    exchange: Exchange
     responses: AsyncExitStack
     answered: bool = False
     failure: ModelError | None = None
-    #: A chat-completions stream has not yet given a finish reason. litellm takes `[DONE]` for one.
-    lacks_finish: bool = False
+    #: For chat completions and Bedrock, the finish reason as the stream has given it so far. litellm makes one up
+    #: at `[DONE]`, and forgets Bedrock's own word.
+    finish_reason: str | None = None
 
 
 _carried: ContextVar[Carried] = ContextVar("carried")
@@ -44,9 +45,9 @@ def install() -> None:
 
 
 @asynccontextmanager
-async def carrying(call: Call) -> AsyncIterator[Carried]:
+async def carrying(exchange: Exchange) -> AsyncIterator[Carried]:
     async with AsyncExitStack() as responses:
-        token = _carried.set(carried := Carried(call, responses))
+        token = _carried.set(carried := Carried(exchange, responses))
         try:
             yield carried
         finally:
@@ -60,13 +61,13 @@ class _Transport(httpx.AsyncBaseTransport):
         # AWS signs the address as it is written.
         url = yarl.URL(str(request.url), encoded=True)
         try:
-            sending = carried.call.send(request.method, url, headers, await request.aread())
+            sending = carried.exchange.send(request.method, url, headers, await request.aread())
             response = await carried.responses.enter_async_context(sending)
         except ModelError as error:
             carried.failure = error
             raise
         carried.answered, carried.failure = True, None
-        carried.lacks_finish = url.path.endswith("/chat/completions")
+        carried.finish_reason = "" if url.path.endswith(("/chat/completions", "/converse-stream")) else None
         kept = [(name, value) for name, value in response.raw_headers if name.decode().lower() not in _FRAMING]
         return httpx.Response(response.status, headers=kept, stream=_Body(carried, response))
 
@@ -79,10 +80,9 @@ class _Body(httpx.AsyncByteStream):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         recent = b""
         try:
-            async for data in self.carried.call.read(self.response):
-                if self.carried.lacks_finish:
-                    recent = recent[-40:] + data
-                    self.carried.lacks_finish = not _FINISH_REASON.search(recent)
+            async for data in self.carried.exchange.read(self.response):
+                if self.carried.finish_reason == "" and (found := _FINISH_REASON.search(recent := recent[-80:] + data)):
+                    self.carried.finish_reason = found[1].decode()
                 yield data
         except ModelError as error:
             self.carried.failure = error

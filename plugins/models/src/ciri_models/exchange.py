@@ -1,0 +1,90 @@
+"""One request for a reply, and the watch for silence while it streams."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ciri_core import ModelError, Reply, one_line
+
+from .connections import HEADERS, send
+from .events import Events, Lines
+from .failures import silence
+from .replies import Assembly
+
+if TYPE_CHECKING:
+    import aiohttp
+    import yarl
+
+
+@dataclass
+class Exchange:
+    assembly: Assembly
+    idle: asyncio.Timeout
+
+    @asynccontextmanager
+    async def send(
+        self, method: str, url: str | yarl.URL, headers: Mapping[str, str], body: bytes
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        call = self.assembly.call
+        async with send(call, method, url, headers, body, on_sending=self._expect_more) as response:
+            call.prompt.on_usage(None)
+            yield response
+
+    async def read(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+        """The body as it arrives. A connection that breaks after the whole reply has only ended."""
+        import aiohttp
+
+        try:
+            async for data in response.content.iter_any():
+                yield data
+                self._expect_more()
+        except aiohttp.ClientError:
+            if not self.assembly.finish_reason:
+                name = self.assembly.target.name
+                raise ModelError(f"{name}: the reply was cut off on its way", transient=True) from None
+
+    def _expect_more(self) -> None:
+        if not self.idle.expired():
+            self.idle.reschedule(asyncio.get_running_loop().time() + self.assembly.patience)
+
+
+@asynccontextmanager
+async def exchanging(assembly: Assembly) -> AsyncIterator[Exchange]:
+    try:
+        async with asyncio.timeout(None) as idle:
+            yield Exchange(assembly, idle)
+    except TimeoutError:
+        if not assembly.finish_reason:
+            raise silence(assembly.target) from None
+
+
+async def stream(
+    assembly: Assembly, url: str, headers: Mapping[str, str], body: bytes, framing: type[Events | Lines] = Events
+) -> Reply:
+    events = framing()
+    async with exchanging(assembly) as exchange:
+        async with exchange.send("POST", url, {**HEADERS, **headers}, body) as response:
+            async for data in exchange.read(response):
+                for event in events.feed(data):
+                    _take(event, assembly)
+        for event in events.feed(b""):
+            _take(event, assembly)
+    return assembly.reply()
+
+
+def _take(event: bytes, assembly: Assembly) -> None:
+    if event == b"[DONE]":
+        assembly.closed = True
+        return
+    text = event.decode(errors="replace")
+    try:
+        assembly.add(json.loads(text))
+    except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
+        # A fragment of JSON was cut on its way. Anything else comes from the wrong kind of server.
+        problem = f"{assembly.target.name}: the server sent what is not {assembly.event_name}: {one_line(text, 200)}"
+        raise ModelError(problem, transient=text.startswith("{")) from None

@@ -1,0 +1,58 @@
+"""Keeps out of the answer the thoughts that a server without a reasoning parser leaves in a reply's text."""
+
+import re
+
+_TAGS = {
+    **{f"<{tag}>": f"</{tag}>" for tag in ("think", "thinking", "thought", "reasoning", "seed:think")},
+    "[THINK]": "[/THINK]",
+    "◁think▷": "◁/think▷",
+    "<|channel>thought": "<channel|>",
+}
+_END = _TAGS["<think>"]
+
+
+class Thoughts:
+    """Holds back the thoughts that open a reply. Tags further on are the answer's own words."""
+
+    def __init__(self, *, inside: bool) -> None:
+        self._held = ""
+        self._end = _END if inside else ""
+        #: Whether the reply is only assumed to start inside a thought.
+        self._assumed = inside
+        self._thought = self._answering = False
+
+    def feed(self, text: str) -> str:
+        """What of the answer can be shown now."""
+        if self._answering:
+            return text
+        searched = max(len(self._held) - len(self._end), 0)
+        self._held += text
+        while True:
+            if self._end:
+                if (found := self._held.find(self._end, searched)) < 0:
+                    return ""
+                self._held = self._held[found + len(self._end) :]
+                self._end, self._assumed, self._thought = "", False, True
+            start = self._held.lstrip()
+            if not (tag := next(filter(start.startswith, _TAGS), "")):
+                break
+            self._held, self._end, searched = start, _TAGS[tag], 0
+        if any(tag.startswith(start) for tag in _TAGS):
+            return ""
+        self._answering = True
+        return start if self._thought else self._held
+
+    def finish(self, *, cut: bool) -> str:
+        """The rest of the answer. A thought that never ended is none."""
+        unopened = self._assumed and not cut and not self._held.lstrip().startswith(tuple(_TAGS))
+        if self._answering or (self._end and not unopened):
+            return ""
+        return self._held.strip()
+
+
+def after_unopened_thought(text: str) -> str | None:
+    """The answer, if a thought ends in this text. Some templates put the tag that opens it in the prompt."""
+    thought, end, answer = text.partition(_END)
+    quoted = "<think>" in thought or thought.count("`") % 2 or re.match(r'\s*[{\["]', thought)
+    in_a_sentence = thought.endswith((" ", '"', "'", "(")) and not answer.startswith("\n")
+    return answer.lstrip() if end and not quoted and not in_a_sentence else None
