@@ -281,3 +281,18 @@ def test_any_text_gives_a_problem_or_rules_that_the_kernel_takes(app, values, so
     if isinstance(found, Subagent):
         # It refuses whatever is not a rule.
         app.configure(allow=[*(found.tools or ()), *found.without_tools, *found.interrupt_on])
+
+
+def test_twelve_thousand_files_all_load(ciri, app):
+    for number in range(12_000):
+        ciri.subagent(f"a{number}")
+    roster = app.roster()
+    assert (sum(agent.source == "project" for agent in roster.subagents), list(roster.problems)) == (12_000, [])
+
+
+def test_subfolders_that_are_not_read_are_named(ciri, app):
+    agents = ciri.project / ".claude/agents"
+    for number in range(10_002):
+        (agents / f"{number:05}").mkdir(parents=True)
+    [problem] = app.roster().problems
+    assert f"Nothing was read in 3 of them, from {agents}/09999 to {agents}/10001" in str(problem)

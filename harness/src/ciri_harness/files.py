@@ -9,7 +9,8 @@ from typing import NamedTuple
 from ciri_core import App, Problem
 
 LARGEST_FILE = 1 << 20
-_MOST_ENTRIES = 10_000
+# Only so that a link to a huge tree cannot hold up every request.
+_MOST_FOLDERS = 10_000
 
 
 class BadFile(Exception):
@@ -63,21 +64,22 @@ def entries(folder: Path) -> list[os.DirEntry[str]]:
 
 def walk(app: App, place: Place, suffixes: tuple[str, ...], *, deep: bool) -> Iterator[Path | Problem]:
     """The files with these suffixes, in any letter case, that are safe to read."""
-    pending, looked_at = [place.folder], 0
+    pending = [place.folder]
     seen: set[Path] = set()
-    for folder in pending:
+    for number, folder in enumerate(pending):
+        if number == _MOST_FOLDERS:
+            left = f"{len(pending) - number:,} of them, from {folder} to {pending[-1]}"
+            yield Problem(place.folder, 1, f"it holds over {_MOST_FOLDERS:,} folders. Nothing was read in {left}")
+            return
         try:
             real = place.follow(app, folder)
-            if real in seen or any(earlier.is_relative_to(real) for earlier in seen if folder.is_symlink()):
+            if real in seen or (folder.is_symlink() and any(earlier.is_relative_to(real) for earlier in seen)):
                 continue
             seen.add(real)
             found = entries(folder)
         except BadFile as error:
             yield error.problem(folder)
             continue
-        if (looked_at := looked_at + len(found)) > _MOST_ENTRIES:
-            yield Problem(place.folder, 1, f"it holds over {_MOST_ENTRIES:,} files, and the rest were not read")
-            return
         for entry in found:
             path = folder / entry.name
             if os.path.isdir(entry):  # noqa: PTH112

@@ -58,15 +58,54 @@ def test_piped_input_is_attached_without_its_byte_order_mark(ciri, model):
     assert "\ufeff" not in model.requests[0].first
 
 
-def test_silent_input_is_given_up_on_unless_a_dash_says_to_wait(ciri, model):
+def test_late_input_is_waited_for_and_the_wait_is_announced(ciri, model):
     model.script("ok")
-    waits = ciri.start("do", "-", stdin=subprocess.PIPE)
-    goes_on = ciri.start("do", "first", stdin=subprocess.PIPE)
-    assert goes_on.wait(60) == 0
-    assert "No input came within 3 s" in goes_on.stderr.read()
-    stdout, stderr = waits.communicate("the late prompt", 60)
-    assert (stdout, "No input" in stderr) == ("ok\n", False)
-    assert "the late prompt" in model.requests[-1].first
+    reading, writing = os.pipe()
+    os.set_blocking(reading, False)
+    os.write(writing, b"M\xfcller ran the tests\n")
+    late = ciri.start("do", "Did they pass?", stdin=reading)
+    given_up = ciri.start("do", "never", stdin=subprocess.PIPE)
+    os.close(reading)
+    assert all("< /dev/null" in process.stderr.readline() for process in (late, given_up))
+    given_up.send_signal(signal.SIGINT)
+    assert (given_up.wait(60), model.requests) == (130, [])
+    os.write(writing, b"3 FAILED\n")
+    os.close(writing)
+    assert (late.communicate(timeout=60)[0], late.returncode) == ("ok\n", 0)
+    assert "M\\xfcller ran the tests\n3 FAILED" in model.requests[0].first
+
+
+def test_a_dash_takes_the_input_as_the_prompt_even_in_utf_16(ciri, model):
+    model.script("ok")
+    with ciri.write("prompt.txt", "Grüße\r\n".encode("utf-16")).open() as prompt:
+        assert ciri.start("do", "-", stdin=prompt).wait(60) == 0
+    assert "Grüße" in model.requests[0].first
+
+
+def test_sync_does_not_wait_for_input(ciri, model):
+    model.script(HttpError(400))
+    process = ciri.start("sync", "--dry-run", stdin=subprocess.PIPE)
+    process.wait(60)
+    assert "Waiting for standard input" not in process.stderr.read()
+
+
+def test_failed_subagents_are_counted_and_exit_5(ciri, model, delegate):
+    model.script([delegate("explore", name) for name in ["fine", *(f"bad{n}" for n in range(7))]], "All is well.")
+    model.script("Found.", when="job fine")
+    model.script(HttpError(400, "no such luck"), when="job bad")
+    run = ciri("do", "hi")
+    assert (run.code, run.stdout) == (5, "All is well.\n")
+    closing = run.stderr.partition("! completed, but 7 of 8 subagents failed or hit a limit")[2]
+    assert closing.count("no such luck") == 5 and "and 2 more" in closing and "✓" not in run.stderr
+    again = ciri("resume", "--json")
+    assert (again.code, again.result["failed"]) == (5, 7)
+
+
+def test_a_subagent_that_is_continued_to_completion_does_not_count(ciri, model, delegate):
+    model.script(delegate("explore", "look"), call("message_task", task_id="t1", message="Again."), "Found.")
+    model.script(lambda request: "Here." if len(model.requests) > 2 else HttpError(400), when="job look")
+    run = ciri("do", "hi")
+    assert (run.code, "look (explore) failed" in run.stderr, "✓ completed" in run.stderr) == (0, True, True)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,9 @@
 import re
 import subprocess
 
-from ciri_core.testing import Say, call, wait_until
+import pytest
+
+from ciri_core.testing import HttpError, Say, call, wait_until
 
 
 def test_piped_lines_run_in_turn(ciri, model):
@@ -12,7 +14,7 @@ def test_piped_lines_run_in_turn(ciri, model):
     model.script("Hello again.", when="afresh")
     lines = "/help,/mode Full,/mode loose,write,/cost,/undo,/tasks,/new-thread,/change-model openai/other,afresh"
     run = ciri(input="\n".join([*lines.split(","), "/threads", "/cots", "/exit", "never sent"]))
-    assert run.code == 0
+    assert run.code == 2  # Two of the commands are wrong.
     listed = "tasks threads new-thread switch-thread delete-thread change-model mode cost compact undo resume help exit"
     assert set(listed.split()) <= set(re.findall(r"^/(\S+)  ", run.stdout, re.MULTILINE))
     for expected in (
@@ -28,6 +30,26 @@ def test_piped_lines_run_in_turn(ciri, model):
     assert not (ciri.project / "a.txt").exists()
     assert [request.model for request in model.requests] == ["scripted", "scripted", "other"]
     assert len(model.requests[-1].texts("user")) == 1
+
+
+@pytest.mark.parametrize(
+    ("lines", "code", "shown"),
+    [
+        (["greet", "/cost"], 0, "✓ completed"),
+        (["split", "greet"], 5, "! completed, but 1 of 1 subagent failed"),
+        (["scribble", "split"], 4, "To allow it: --allow"),
+        (["locked", "scribble", "greet"], 1, "✗ failed"),
+        (["@subagents:nobody greet", "locked"], 2, "nobody"),
+    ],
+)
+def test_piped_lines_exit_as_do_would_for_the_worst(ciri, model, delegate, lines, code, shown):
+    model.script("Hello.", when="greet")
+    model.script(delegate("explore", "look"), "Fine.", when="split")
+    model.script(HttpError(400), when="job look")
+    model.script(call("write_file", file_path="a", content=""), "Tried.", when="scribble")
+    model.script(HttpError(401), when="locked")
+    run = ciri(input="\n/new-thread\n".join(lines))
+    assert (run.code, shown in run.stdout) == (code, True)
 
 
 def test_piped_lines_stop_when_nobody_reads_the_answers(ciri, model):

@@ -104,15 +104,15 @@ def _with(*options: Callable[[F], F]) -> Callable[[F], F]:
 def do(app: App, /, prompt: str | Sequence[str], **options: Any) -> None:
     """Run one request and print its answer.
 
-    Piped input is attached if it starts within 3 s. With a `-` argument ciri waits for it, and
-    `ciri do -` takes it as the prompt.
+    Piped input is read to its end, however long that takes, and attached. Add `< /dev/null` if there is
+    none. `ciri do -` takes it as the prompt.
 
     Exit codes: 0 completed, 1 failed, 2 wrong usage or settings, 3 a limit was hit, 4 an action needed
-    approval and nobody could be asked, 130 interrupted.
+    approval and nobody could be asked, 5 a subagent failed or hit a limit, 130 interrupted.
     """
     from .oneshot import OneShot
 
-    OneShot(app, Options(**options)).do([prompt] if isinstance(prompt, str) else prompt)
+    OneShot(app, Options(**options)).do(prompt)
 
 
 @click.command()
@@ -123,6 +123,7 @@ def resume(app: App, /, named: str | None, thread: str | None, **options: Any) -
     """Finish an interrupted or limited request.
 
     THREAD is this project's latest unless given. Permissions are this run's, not the old one's.
+    The exit codes are those of `ciri do`.
     """
     from .oneshot import OneShot
 
@@ -134,7 +135,10 @@ def resume(app: App, /, named: str | None, thread: str | None, **options: Any) -
 @_with(*_SESSION_OPTIONS)
 @click.pass_obj
 def chat(app: App, /, **options: Any) -> None:
-    """Open the REPL. `ciri` alone does the same."""
+    """Open the REPL. `ciri` alone does the same.
+
+    Piped lines run in turn, and the exit code is the worst that `ciri do` would give for any of them.
+    """
     from .repl.start import start
 
     start(app, Options(**options))

@@ -10,15 +10,12 @@ from typing import Any, NoReturn
 
 from ciri_core import App, CiriError, Event, Notice, Result, Retrying, Thread, Usage, printable
 
-from . import onboarding, reports, tty
+from . import exit_codes, onboarding, reports, tty
 from .asking import Front, TerminalUser
 from .commands import Options
 from .piped import read_request
 from .plain import PlainFront
-from .signals import INTERRUPTED, Stopper
-
-_EXIT_CODES = {"stopped": INTERRUPTED, "failed": 1, "limit": 3}
-_UNAPPROVED = 4
+from .signals import Stopper
 
 
 class OneShot:
@@ -38,10 +35,11 @@ class OneShot:
         self._front: Front = self._plain
         self._stopper = Stopper(self._last_words)
 
-    def do(self, words: Sequence[str]) -> NoReturn:
+    def do(self, prompt: str | Sequence[str]) -> NoReturn:
+        """A string is another command's whole request, such as `ciri sync`'s, which takes no input."""
         with self._errors_as_results():
             thread_id, terms = self._prepare()
-            text, attachments = read_request(self._app, words)
+            text, attachments = (prompt, []) if isinstance(prompt, str) else read_request(self._app, prompt)
 
             async def request(thread: Thread) -> Result:
                 await onboarding.offer_model(thread, self._front)
@@ -82,7 +80,7 @@ class OneShot:
             async with thread as self._thread:
                 result = await request(thread)
         self._conclude(result)
-        return _EXIT_CODES.get(result.status, _UNAPPROVED if result.unapproved else 0)
+        return exit_codes.of_result(result)
 
     def _choose_front(self) -> AbstractContextManager[None]:
         if self._options.as_json or not tty.can_redraw(2):
@@ -124,8 +122,6 @@ class OneShot:
             self._print((printable(result.text) if self._out.isatty() else result.text).removesuffix("\n"))
         elif result.text and result.status != "stopped":
             lines.insert(0, result.text)
-        if result.unapproved:
-            lines.append(f"Nobody could be asked for approval. To allow it: {reports.allow_flags(result.unapproved)}")
         if result.status != "completed" and result.thread:
             lines.append(f"To go on with it: ciri resume {result.thread}")
         self._plain.write("".join(f"{line}\n" for line in lines))

@@ -15,6 +15,7 @@ _VERBS = {"read_file": "read", "write_file": "write", "edit_file": "edit", "exec
 # An argument that speaks for itself is shown without its name.
 _SUBJECTS = ("file_path", "command", "url", "query")
 _BULKY = ("content", "old_string", "new_string", "script_content", "todos")
+_NAMED_FAILURES = 5
 
 
 def line(text: str, limit: int = 200) -> str:
@@ -139,15 +140,26 @@ def listed(items: Sequence[str], most: int = 12) -> str:
 
 def closing(result: Result, length: float) -> list[str]:
     """How a request ended and what it changed, from the runtime's records and not the model's words."""
-    reason = f": {printable(result.reason)}" if result.reason else ""
-    head = f"{MARKS[result.status]} {result.status}{reason}"
-    lines = [f"{head} · {spent(length, result.usage)}"]
+    lines = [f"{_outcome(result)} · {spent(length, result.usage)}"]
+    failures = [task for task in result.tasks if task.status in ("failed", "limit")]
+    for task in failures[:_NAMED_FAILURES]:
+        lines.append(f"{MARKS[task.status]} {task.id} {title(task.name, task.agent)}: {line(task.reason)}")
+    if unnamed := len(failures[_NAMED_FAILURES:]):
+        lines.append(f"and {unnamed} more: ciri threads show {result.thread}")
     if result.changed:
         lines.append(f"changed: {listed(result.changed)}")
     if result.refused:
         lines.append(f"refused: {listed(result.refused)}")
+    if result.unapproved:
+        flags = " ".join(f"--allow {shlex.quote(rule)}" for rule in result.unapproved)
+        lines.append(f"Nobody could be asked for approval. To allow it: {printable(flags)}")
     return lines
 
 
-def allow_flags(rules: Sequence[str]) -> str:
-    return printable(" ".join(f"--allow {shlex.quote(rule)}" for rule in rules))
+def _outcome(result: Result) -> str:
+    total = len(result.tasks)
+    failures = f"{result.failed} of {total} subagent{'s' * (total != 1)} failed or hit a limit"
+    if result.status == "completed" and result.failed:
+        return f"! completed, but {failures}"
+    reason = f": {printable(result.reason)}" if result.reason else ""
+    return f"{MARKS[result.status]} {result.status}{reason}" + (f" · {failures}" if result.failed else "")

@@ -9,7 +9,8 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, NoReturn
 
-INTERRUPTED = 130
+from .exit_codes import INTERRUPTED
+
 _GRACE_SECONDS = 1.5
 
 

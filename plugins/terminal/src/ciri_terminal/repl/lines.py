@@ -8,7 +8,8 @@ from contextlib import suppress
 
 from ciri_core import App, Event, Replied, Result
 
-from .. import reports, tty
+from .. import exit_codes, reports, tty
+from ..piped import decode
 from ..plain import PlainFront
 from .session import Session
 
@@ -56,7 +57,7 @@ class LineFront(PlainFront):
         reading.cancel()
         with suppress(asyncio.CancelledError):
             await reading
-        return 0
+        return exit_codes.COMPLETED if self.attended else exit_codes.worst(session.codes)
 
     async def _read_typed(self, session: Session) -> None:
         loop = asyncio.get_running_loop()
@@ -78,8 +79,11 @@ class LineFront(PlainFront):
     async def _read_piped(self, session: Session) -> None:
         """Each line is a request or a command, and waits for the one before."""
         await session.idle()
-        while sys.stdin and not self._left.is_set() and (data := await asyncio.to_thread(sys.stdin.buffer.readline)):
-            session.submit(data.decode("utf-8-sig", errors="replace").strip())
+        if not sys.stdin:
+            return
+        os.set_blocking(_KEYBOARD, True)  # Otherwise a pause in the input would pass for its end.
+        while not self._left.is_set() and (data := await asyncio.to_thread(sys.stdin.buffer.readline)):
+            session.submit(decode(data).strip())
             await session.idle()
 
     async def _read_answer(self, keyboard: int) -> str | None:

@@ -20,11 +20,11 @@ from rich.text import Text
 from ciri_core import App, CiriError, excerpt, printable
 
 from .. import reports
+from ..exit_codes import INTERRUPTED
 from ..screen.board import Board
 from ..screen.dialog import Dialog
 from ..screen.paint import size_of
 from ..screen.strays import prints_to
-from ..signals import INTERRUPTED
 from .completion import ReplCompleter
 from .history import History
 from .session import Session

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 from ciri_core import App, CiriError, Event, Replied, Result, SlashCommand, TaskChanged, Thread, UsageError
 
-from .. import onboarding, reports
+from .. import exit_codes, onboarding, reports
 from ..asking import Front, TerminalUser
 from ..commands import Options
 from . import slash
@@ -50,6 +50,8 @@ class Session:
                 self.commands.setdefault(command.name, command)
         #: How full the main agent's context was at its last reply.
         self.context = ""
+        #: What `ciri do` would have exited with, for each request and each error so far.
+        self.codes: set[int] = set()
         self._open = AsyncExitStack()
         #: Held while the thread is swapped or interrupted. What the user sends meanwhile waits for it.
         self._changing = asyncio.Lock()
@@ -117,8 +119,9 @@ class Session:
         return bool(self._work or self.main_runs or self.running)
 
     async def idle(self) -> None:
-        while self._work:
-            await asyncio.wait(self._work)
+        """Returns once no request, command or subagent is at work."""
+        while self.busy:
+            await (asyncio.wait(self._work) if self._work else asyncio.sleep(0.05))
 
     def _listen(self, event: Event) -> None:
         self.front.listen(event)
@@ -126,19 +129,23 @@ class Session:
             case TaskChanged(task=reports.MAIN, status="running"):
                 self._turn_began, self._main_has_spoken = time.monotonic(), False
                 asyncio.get_running_loop().call_soon(self._pass_on_held)
+            case TaskChanged(parent=reports.MAIN, status="failed" | "limit") if not self.main_runs:
+                self.codes.add(exit_codes.PARTLY_FAILED)  # The user continued it, so no result counts it.
             case Replied(task=reports.MAIN):
                 self._main_has_spoken = True
                 used = event.context_used
                 self.context = reports.tokens(event.usage.tokens) if used is None else f"{used:.0%}"
             case Result():
                 self._unreported = event
+                self.codes.add(exit_codes.of_result(event))
                 asyncio.get_running_loop().call_soon(self._pass_on_held)
         # After an interrupt the main agent ends before its children, whose panels should fold first.
         if (result := self._unreported) and not (result.status == "stopped" and self.running):
             length = time.monotonic() - self._turn_began if self._turn_began else 0
             self._unreported = self._turn_began = None
             head, *details = reports.closing(result, length)
-            self.front.show(head, {"completed": "dim", "failed": "red"}.get(result.status, "yellow"))
+            styles = {exit_codes.COMPLETED: "dim", exit_codes.FAILED: "red"}
+            self.front.show(head, styles.get(exit_codes.of_result(result), "yellow"))
             for line in [*details, *([] if result.status == "completed" else ["/resume goes on with it."])]:
                 self.front.show(f"  {line}", "dim")
 
@@ -214,6 +221,7 @@ class Session:
                 pass
             await work
         except (Exception, SystemExit) as error:
+            self.codes.add(exit_codes.of_error(error))
             self.front.show(f"✗ {error if isinstance(error, CiriError) else repr(error)}", "red")
             if os.environ.get("CIRI_DEBUG"):
                 import traceback
