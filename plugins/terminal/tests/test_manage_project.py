@@ -1,5 +1,7 @@
 import subprocess
 
+from prompt_toolkit.history import FileHistory
+
 from ciri_core.testing import call
 
 
@@ -67,3 +69,22 @@ def test_bash_completes_commands_and_subagents(ciri):
     """
     run = subprocess.run(["bash", "-c", script], env=ciri.env, cwd=ciri.project, capture_output=True, text=True)
     assert run.stdout.split() == ["threads", "explore", "coordinator"]
+
+
+def test_deleting_a_thread_removes_its_lines_from_a_history_that_names_no_threads(ciri, model):
+    model.script(lambda _: "Done.")
+    history, threads = FileHistory(ciri.core / "history"), {}
+    for name, lines in {
+        "kept": ["run the tests", "plan the picnic"],
+        "gone": ["run the tests", "@subagents:explore - find Quillon's\n+ salary"],
+    }.items():
+        for line in lines:
+            history.store_string(line)
+            threads[name] = ciri("do", "--json", line, *["--continue"] * (name in threads)).result["thread"]
+    scripted = ciri("do", "--json", "plan the picnic").result["thread"]
+    before = (ciri.core / "history").read_text()
+
+    assert ciri("threads", "delete", scripted, threads["gone"]).code == 0
+    assert list(history.load_history_strings()) == ["plan the picnic", "run the tests"]
+    assert before.startswith((ciri.core / "history").read_text())
+    assert not [file for file in ciri.core.rglob("*") if file.is_file() and b"Quillon" in file.read_bytes()]

@@ -88,6 +88,35 @@ def test_threads_are_switched_and_deleted(ciri, repl, model):
     terminal.expect("no threads yet")
 
 
+def test_nothing_that_was_typed_in_a_deleted_thread_stays(ciri, repl, model):
+    steered = ciri.project / "steered"
+    question = call("follow_up_with_human", queries=["Who else?"])
+    model.interject("Kept.", question, lambda _: wait_until(steered.exists) and "Slowly.", "Done.")
+    terminal = repl()
+    for line, awaited in [
+        ("plan the picnic", "✓ completed"),
+        ("/new-thread", "a new thread"),
+        ("@subagents:nobody Quillon is refused", "✗"),
+        ("Quillon's salary", "Who else?"),
+        ("Quillon's brother", "Quillon's brother"),
+    ]:
+        terminal.send(f"{line}\r")
+        terminal.expect(awaited)
+    wait_until(lambda: "brother" in model.requests[-1].last)
+    terminal.send("and Quillon's bonus\r")
+    terminal.expect("reads this before its next step")
+    steered.touch()
+    terminal.expect("✓ completed", count=2)
+    assert "Quillon's bonus" in (ciri.core / "history").read_text()
+    terminal.send(f"/delete-thread {ciri('threads', '--json').json[0]['id']}\r")
+    terminal.expect("for good?")
+    terminal.send("y\r")
+    terminal.expect("Deleted thread")
+    assert not [file for file in ciri.core.rglob("*") if file.is_file() and b"Quillon" in file.read_bytes()]
+    terminal.send("\x1b[A\x1b[A")
+    terminal.expect("You > plan the picnic", count=2)
+
+
 def test_tasks_lists_opens_messages_and_stops(repl, model, delegate):
     children = [delegate("explore", name, run_in_background=True) for name in ("quick", "endless")]
     model.script(children, lambda _: "Noted.")

@@ -63,11 +63,13 @@ def show(app: App, thread: str | None, task: str | None, task_option: str | None
 @click.argument("ids", metavar="THREAD...", nargs=-1, required=True, shell_complete=thread_ids)
 @click.pass_obj
 def delete(app: App, ids: tuple[str, ...]) -> None:
-    """Delete threads, with their saved results and what undo kept of them."""
+    """Delete threads, with their saved results, their lines in the REPL's history, and what undo kept of them."""
+    from ..deleting import delete_thread
+
     if not all(ids):
         raise UsageError("A thread's id cannot be empty.")
     for thread in dict.fromkeys(map(app.threads.find, ids)):
-        app.threads.delete(thread)
+        asyncio.run(delete_thread(app, thread))
         click.echo(f"Deleted thread {thread}.")
 
 

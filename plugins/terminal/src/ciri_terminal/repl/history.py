@@ -1,28 +1,27 @@
-"""Earlier lines, kept where only the user can read them, and without keys."""
+"""Earlier lines for the prompt, kept without keys."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from contextlib import suppress
 
-from prompt_toolkit.history import FileHistory
+from prompt_toolkit import history
 
 from ciri_core import App
 
+from ..history_file import HistoryFile
 
-class History(FileHistory):
-    def __init__(self, app: App) -> None:
-        self._app, self._path = app, app.folders.core / "history"
-        super().__init__(self._path)
 
-    def load_history_strings(self) -> Iterable[str]:
+class History(history.History):
+    def __init__(self, app: App, thread_id: Callable[[], str]) -> None:
+        super().__init__()
+        self._app, self._thread_id, self._file = app, thread_id, HistoryFile(app)
+
+    def load_history_strings(self) -> list[str]:
         with suppress(OSError):
-            return super().load_history_strings()
+            return [entry.text for entry in reversed(self._file.read())]
         return []
 
     def store_string(self, string: str) -> None:
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._path.touch(0o600)
-            self._path.chmod(0o600)
-            super().store_string(self._app.redact(string))
+            self._file.add(self._app.redact(string), self._thread_id())
         except OSError as error:
-            self._app.warn(f"The history cannot be saved in {self._path}: {error.strerror}")
+            self._app.warn(f"The history cannot be saved in {self._file.path}: {error.strerror}")

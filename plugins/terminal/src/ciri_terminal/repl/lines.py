@@ -44,6 +44,9 @@ class LineFront(PlainFront):
             self.write("You > ")
             self._prompted = True
 
+    def reload_history(self) -> None:
+        """It offers no earlier lines."""
+
     def leave(self) -> None:
         self._left.set()
 

@@ -40,7 +40,9 @@ class PromptFront(Dialog):
 
     def __init__(self, app: App) -> None:
         self._ciri = app
-        self._draft = Buffer(history=History(app), multiline=True, complete_while_typing=True, tempfile_suffix=".md")
+        self._draft = Buffer(
+            history=self._read_history(), multiline=True, complete_while_typing=True, tempfile_suffix=".md"
+        )
         self._leaves_until = 0.0
         super().__init__(Board(app.redact, answers=True), _KEYBOARD, _OUTPUT, lambda: self._session.interrupt())
         self.listen, self.show = self.board.listen, self.board.show
@@ -63,6 +65,13 @@ class PromptFront(Dialog):
     def settle(self, *, forget: bool = False) -> None:
         self.board.settle(forget=forget)
         self.app.invalidate()
+
+    def reload_history(self) -> None:
+        self._draft.history = self._read_history()
+        self._draft.reset(self._draft.document)
+
+    def _read_history(self) -> History:
+        return History(self._ciri, lambda: self._session.thread.id)
 
     def leave(self, code: int = 0) -> None:
         if self.app.is_running and not self.app.is_done:

@@ -32,6 +32,9 @@ class ReplFront(Front, Protocol):
     def settle(self, *, forget: bool = False) -> None:
         """Nothing is going on any more. With `forget`, another thread has been opened."""
 
+    def reload_history(self) -> None:
+        """Lines have been deleted from it."""
+
     def leave(self) -> None:
         """Makes `serve` return."""
 

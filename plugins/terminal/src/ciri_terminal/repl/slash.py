@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ciri_core import EFFORTS, MODES, Question, SlashCommand, Thread, Usage, UsageError, excerpt
 
-from .. import onboarding, reports
+from .. import deleting, onboarding, reports
 
 if TYPE_CHECKING:
     from .session import Session
@@ -94,7 +94,8 @@ async def delete_thread(session: Session, argument: str) -> str | None:
         return None
     if was_open := chosen == session.thread.id:
         await session.open(None)
-    session.app.threads.delete(chosen)
+    await deleting.delete_thread(session.app, chosen)
+    session.front.reload_history()
     return f"Deleted thread {chosen}." + (" This is a new one." if was_open else "")
 
 
