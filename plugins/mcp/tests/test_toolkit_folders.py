@@ -1,5 +1,7 @@
+import json
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -28,7 +30,7 @@ def test_a_folder_runs_from_a_copy_with_its_own_secrets(ciri, chat, python_kit):
     python_kit(ciri.core / "toolkits/other")
     chat.trust()
     about = chat.about("kit")
-    build = Path(about["cwd"])
+    build = Path(about["cwd"], ".venv").readlink().parent
     assert (about["env"]["LICENCE"], about["env"]["STAGE"]) == ("[secret]", "production")
     assert "LICENCE" not in chat.about("other")["env"]
     assert build.is_relative_to(chat.app.folders.cache) and not (build / ".env").exists()
@@ -45,7 +47,77 @@ def test_a_folder_runs_from_a_copy_with_its_own_secrets(ciri, chat, python_kit):
     ciri.write(folder / "src/more.py", "")
     assert "Unknown tool" in chat.ask(call("kit__echo"))[0]
     chat.trust()
-    assert chat.about("kit")["cwd"] != str(build) and not build.exists()
+    assert Path(chat.about("kit")["cwd"], "src/more.py").exists() and not build.exists()
+
+
+# At each start, it adds to a file in its current folder, one beside its code, and one that came with its source.
+KEEPS_DATA = """
+import pathlib
+for file in ("notes.txt", pathlib.Path(__file__).with_name("beside.txt"), "seed.txt"):
+    with open(file, "a") as stream:
+        stream.write("{}")
+"""
+
+
+@pytest.fixture
+def keeper(ciri, plain, python_kit):
+    """Writes a version of a toolkit that keeps data."""
+
+    def write(version, folder=".ciri/toolkits/kit"):
+        if not (ciri.project / folder).exists():
+            ciri.write(python_kit(folder) / "seed.txt", "seed ")
+        ciri.write(f"{folder}/rates.txt", version)
+        return ciri.write(f"{folder}/src/main.py", KEEPS_DATA.format(version) + plain.source).parent.parent
+
+    return write
+
+
+def data_in(about):
+    return [Path(about["cwd"], name).read_text() for name in ("notes.txt", "src/beside.txt", "seed.txt", "rates.txt")]
+
+
+def test_what_a_server_writes_survives_new_source_and_a_cleared_cache(ciri, chat, keeper):
+    folder = keeper("a")
+    ciri.write(folder / "src/dropped.py", "")
+    chat.trust()
+    chat.about("kit")
+    (keeper("b") / "src/dropped.py").unlink()
+    chat.trust()
+    assert data_in(about := chat.about("kit")) == ["ab", "ab", "seed ab", "b"] and not chat.warnings
+    assert not Path(about["cwd"], "src/dropped.py").exists()
+
+    shutil.rmtree(chat.app.folders.cache)
+    ciri.write(keeper("c") / "seed.txt", "another seed")
+    chat.trust()
+    assert data_in(chat.about("kit")) == ["abc", "abc", "seed abc", "c"]
+    assert ["seed.txt is the toolkit's own data" in warning for warning in chat.warnings] == [True]
+
+
+def test_data_belongs_to_its_project_and_follows_a_rename(ciri, model, keeper):
+    def data_of(project):
+        ciri("trust", cwd=project)
+        ciri("do", "go", cwd=project)
+        return data_in(json.loads(model.requests[-1].results[0]))[0]
+
+    model.script(call("kit__about"), "Done.")
+    keeper("a")
+    twin = shutil.copytree(ciri.project, ciri.project.with_name("twin"))
+    assert (data_of(ciri.project), data_of(twin)) == ("a", "a")
+    assert data_of(twin.rename(twin.with_name("renamed"))) == "aa"
+
+
+@pytest.mark.parametrize("version", ["a", "b"])
+def test_data_that_the_first_release_left_in_a_build_is_taken_over(ciri, chat, keeper, version):
+    folder = keeper("a")
+    old = chat.app.folders.cache / "toolkits/builds" / read_folder(chat.app, folder).digest
+    shutil.copytree(folder, old)
+    ciri.write(old / ".venv/pyvenv.cfg", "")
+    old.with_suffix(".built").touch()
+    for name in ("notes.txt", "src/beside.txt", "seed.txt"):
+        os.utime(ciri.write(old / name, "old "), (time.time() + 1,) * 2)
+    keeper(version)
+    chat.trust()
+    assert data_in(chat.about("kit")) == [f"old {version}"] * 3 + [version]
 
 
 def test_code_that_changes_after_it_was_trusted_is_not_run(ciri, chat, python_kit):

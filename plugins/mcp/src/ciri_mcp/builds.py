@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ciri_core import App, CiriError, excerpt, spawn
 
+from .data_folders import lay_out
 from .definitions import Command, Folder
 from .folders import digest, sources
 from .variables import build_env
@@ -18,10 +19,12 @@ PYTHON = ".venv/bin/python"
 STEP_SECONDS = 600
 _UNUSED_SECONDS = 30 * 24 * 3600
 _KEPT_OUTPUT = 200_000
+# No server runs in these builds. Those of ciri 0.1 have no suffix, and may hold data, so they are never removed.
+_SUFFIX = "-clean"
 
 
 def build_folder(app: App, folder: Folder) -> Path:
-    return app.folders.cache.absolute() / "toolkits" / "builds" / folder.digest
+    return app.folders.cache.absolute() / "toolkits" / "builds" / f"{folder.digest}{_SUFFIX}"
 
 
 def is_built(app: App, folder: Folder) -> bool:
@@ -30,8 +33,8 @@ def is_built(app: App, folder: Folder) -> bool:
     return _marker(home).exists() and (home / (PYTHON if folder.language == "python" else "")).exists()
 
 
-async def build(app: App, folder: Folder) -> Command:
-    """The command that starts its server.
+async def build(app: App, folder: Folder, cwd: Path) -> Command:
+    """The command that starts its server, from a copy of the build in `cwd`.
 
     Environments cannot be moved, so it is built in place, under a lock, and counts only once it is marked.
     """
@@ -46,9 +49,11 @@ async def build(app: App, folder: Folder) -> Command:
                 await asyncio.to_thread(remove_build, home)
                 raise
         _marker(home).touch()
+        for kept in await asyncio.to_thread(lay_out, home, cwd):
+            app.warn(f"{kept} is the toolkit's own data, so the version from {folder.path} did not replace it.")
     if folder.language == "node":
-        return Command(["node", str(home / folder.main)], folder.env, home)
-    return Command([str(home / PYTHON), folder.main], {"PYTHONPATH": str(home), **folder.env}, home)
+        return Command(["node", str(cwd / folder.main)], folder.env, cwd)
+    return Command([str(home / PYTHON), folder.main], {"PYTHONPATH": str(cwd), **folder.env}, cwd)
 
 
 def remove_build(home: Path) -> None:
@@ -119,7 +124,7 @@ async def _locked(home: Path) -> AsyncIterator[None]:
 
 def _remove_unused(builds: Path) -> None:
     """Each start of a server rewrites its lock file, so an old one means a build that nothing uses."""
-    for lock in builds.glob("*.lock"):
+    for lock in builds.glob(f"*{_SUFFIX}.lock"):
         with suppress(OSError):
             if lock.stat().st_mtime < time.time() - _UNUSED_SECONDS:
                 remove_build(lock.with_suffix(""))

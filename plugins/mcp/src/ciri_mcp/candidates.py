@@ -1,6 +1,7 @@
 """A toolkit folder that is not installed yet. This is all that the toolkit builder uses of this package."""
 
 import asyncio
+import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -28,11 +29,11 @@ class OfferedTool:
 
 
 class Build:
-    """A candidate, built in a copy. Its methods raise `CiriError` with the cause."""
+    """A candidate, built and laid out in a scratch folder. Its methods raise `CiriError` with the cause."""
 
-    def __init__(self, app: App, name: str, folder: Folder) -> None:
-        self._app, self._name, self._folder = app, name, folder
-        self.path = builds.build_folder(app, folder)
+    def __init__(self, app: App, name: str, folder: Folder, path: Path) -> None:
+        self._app, self._name, self._folder = app, name, replace(folder, scratch=path)
+        self.path = path
         self.python = self.path / builds.PYTHON
         #: What its server gets.
         self.env = server_env(app, folder.env)
@@ -82,15 +83,17 @@ class Candidate:
     async def built(self, variables: Mapping[str, str]) -> AsyncIterator[Build]:
         """The build stays for the installed toolkit to run, unless the block raises `CiriError`."""
         app, folder = self._app, replace(self._folder, env=variables)
-        build, fresh = Build(app, self._name, folder), not builds.is_built(app, folder)
-        try:
-            await builds.build(app, folder)
-        except CiriError as error:
-            raise CiriError(f"It does not build: {error}") from None
-        try:
-            yield build
-        except CiriError as error:
-            if fresh:
-                await asyncio.to_thread(builds.remove_build, build.path)
-            # The build is a copy, so its paths are the candidate's.
-            raise CiriError(str(error).replace(f"{build.path}/", "")) from None
+        home, fresh = builds.build_folder(app, folder), not builds.is_built(app, folder)
+        home.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=home.parent, prefix="trial-", ignore_cleanup_errors=True) as scratch:
+            try:
+                await builds.build(app, folder, Path(scratch))
+            except CiriError as error:
+                raise CiriError(f"It does not build: {error}") from None
+            try:
+                yield Build(app, self._name, folder, Path(scratch))
+            except CiriError as error:
+                if fresh:
+                    await asyncio.to_thread(builds.remove_build, home)
+                # Both are copies, so their paths are the candidate's.
+                raise CiriError(str(error).replace(f"{scratch}/", "").replace(f"{home}/", "")) from None

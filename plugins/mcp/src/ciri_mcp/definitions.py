@@ -47,6 +47,12 @@ class Folder:
     language: Literal["python", "node"]
     main: str
     env: Mapping[str, str]
+    #: Where a trial runs it, away from the installed toolkit's data.
+    scratch: Path | None = field(default=None, repr=False)
+
+    @property
+    def manifest(self) -> str:
+        return "pyproject.toml" if self.language == "python" else "package.json"
 
 
 Server = Command | Endpoint | Folder

@@ -52,9 +52,13 @@ def sources(path: Path) -> dict[str, Path]:
 def digest(files: Mapping[str, Path]) -> str:
     total = hashlib.sha256()
     for name, file in sorted(files.items()):
-        with file.open("rb") as stream:
-            total.update(os.fsencode(name) + b"\0" + hashlib.file_digest(stream, "sha256").digest())
+        total.update(os.fsencode(name) + b"\0" + bytes.fromhex(hash_of(file)))
     return total.hexdigest()[:32]
+
+
+def hash_of(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _check_python(manifest: Path) -> None:

@@ -26,6 +26,11 @@ _BRIEF_SECONDS = 3
 
 async def known_tools(thread: Thread, toolkit: Toolkit) -> Listing:
     """From the cache if possible, so that a toolkit costs nothing until it is used."""
+    if isinstance(toolkit.server, Folder):
+        from .data_folders import data_folder
+
+        # Data that an older ciri left in the cache is saved now, even if the toolkit is not called.
+        data_folder(thread.app, toolkit, toolkit.server)
     if not (kept := recall(thread.app, toolkit)):
         return (await connect(thread, toolkit)).listing
     if not kept.slow_failure:
@@ -66,7 +71,7 @@ async def open_connection(thread: Thread, toolkit: Toolkit) -> AsyncIterator[Con
     async with AsyncExitStack() as stack:
         try:
             if isinstance(server, Folder):
-                server = await _build(thread, toolkit.name, server)
+                server = await _build(thread, toolkit, server)
             if isinstance(server, Command):
                 process = await stack.enter_async_context(start_server(app, server, Log(app, toolkit.name)))
             # The SDK loads while the server starts, and without holding up other agents.
@@ -81,17 +86,19 @@ async def open_connection(thread: Thread, toolkit: Toolkit) -> AsyncIterator[Con
         yield connection
 
 
-async def _build(thread: Thread, name: str, folder: Folder) -> Command:
+async def _build(thread: Thread, toolkit: Toolkit, folder: Folder) -> Command:
     from .builds import build, is_built
+    from .data_folders import data_folder
     from .folders import declared_secrets
 
+    name, cwd = toolkit.name, folder.scratch or data_folder(thread.app, toolkit, folder)
     if missing := [secret for secret in declared_secrets(folder.path) if secret not in folder.env]:
         thread.app.warn(f"The toolkit {name} may need {', '.join(missing)} in {folder.path / '.env'}.")
     if is_built(thread.app, folder):
-        return await build(thread.app, folder)
+        return await build(thread.app, folder, cwd)
     label = f"Building the toolkit {name}"
     thread.emit(Progressed(thread.main.id, label, 0, None))
     try:
-        return await build(thread.app, folder)
+        return await build(thread.app, folder, cwd)
     finally:
         thread.emit(Progressed(thread.main.id, label, 1, 1))
