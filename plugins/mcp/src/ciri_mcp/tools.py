@@ -1,6 +1,7 @@
 """A server's tools as ciri's."""
 
-from typing import Any
+import json
+from typing import Any, Literal
 
 from ciri_core import Action, Attachment, CiriError, Context, Thread, Tool, ToolError, ToolResult, UsageError
 
@@ -8,6 +9,7 @@ from .definitions import Toolkit
 from .discovery import find_toolkits
 from .listings import Remote
 from .names import tool_name, toolkit_name
+from .path_arguments import path_actions
 from .servers import connect, known_tools
 
 
@@ -36,9 +38,24 @@ def _tool(toolkit: Toolkit, remote: Remote) -> Tool:
     async def run(context: Context, /, **arguments: Any) -> ToolResult:
         return await _call(context, toolkit, remote, arguments)
 
-    # Nothing is known of what the others do, so they count as running a program.
+    async def actions(context: Context, /, **arguments: Any) -> list[Action]:
+        return await _actions(context, toolkit, remote, arguments)
+
     name = tool_name(toolkit.name, remote.name)
-    return Tool(name, remote.description, remote.schema, run, effects={"read"} if remote.read_only else {"execute"})
+    return Tool(name, remote.description, remote.schema, run, effects={_effect(remote)}, actions=actions)
+
+
+def _effect(remote: Remote) -> Literal["read", "execute"]:
+    """Nothing is known of what a tool does unless it is read-only, so it counts as running a program."""
+    return "read" if remote.read_only else "execute"
+
+
+async def _actions(context: Context, toolkit: Toolkit, remote: Remote, arguments: dict[str, Any]) -> list[Action]:
+    try:
+        json.dumps(arguments, ensure_ascii=False).encode()
+    except UnicodeEncodeError:  # Sending it would break the connection.
+        raise ToolError("Wrong arguments. One holds half of a surrogate pair, which is not text.") from None
+    return [Action(_effect(remote)), *await path_actions(context, toolkit, remote, arguments)]
 
 
 async def _call(
@@ -55,7 +72,7 @@ async def _call(
     if not (remote := connection.listing.tools.get(offered.name)):
         raise ToolError(f"The toolkit {toolkit.name} no longer has this tool.")
     if offered.read_only and not remote.read_only:
-        await context.permit(Action("execute"))
+        await context.permit(*await _actions(context, toolkit, remote, arguments))
 
     label, reported = tool_name(toolkit.name, remote.name), False
 

@@ -1,0 +1,122 @@
+"""The files that a call's arguments name, so that path rules and private files bind toolkits too.
+
+No schema says which arguments are paths, nor how the server reads them, so each likely reading is checked.
+"""
+
+import asyncio
+import os
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any, Literal, Protocol
+from urllib.parse import unquote
+
+from ciri_core import Action, Context
+
+from .definitions import Command, Folder, Toolkit
+from .listings import Remote
+
+_LONGEST_PATH = 4096
+_PATH_PARAMETER = re.compile(r"path|file|dir|folder|root|source|src|dest|target|output|uri|^(from|to)$", re.IGNORECASE)
+# These say where a tool works, as for `git status`, and not that it goes through all the files there.
+_PLACE_PARAMETER = re.compile(r"repo(?!rt)|project|workspace|cwd|work(ing)?_?dir", re.IGNORECASE)
+_SEARCHING = {"search", "grep", "find", "rg"}
+_LISTING = {"list", "ls", "info", "stat"}
+
+
+class _Guarded(Protocol):
+    """What `Context.off_limits` gives."""
+
+    @property
+    def globs(self) -> Sequence[str]: ...
+
+    def __contains__(self, path: Path) -> bool: ...
+
+
+async def path_actions(context: Context, toolkit: Toolkit, tool: Remote, arguments: Mapping[str, Any]) -> list[Action]:
+    """What the call may do to files that are guarded. A read-only tool only reads them; another may also write."""
+    named, folders = await asyncio.to_thread(_named_paths, _bases(context, toolkit), tool, arguments)
+    effects: Sequence[Literal["read", "write"]] = ["read"] if tool.read_only else ["read", "write"]
+    root, actions = context.app.folders.root, []
+    for effect in effects:
+        guarded = context.off_limits(effect)
+        actions += [Action(effect, path=path) for path in named if _is_in(path, guarded)]
+        for folder in folders:
+            inside = await asyncio.to_thread(list, _guarded_inside(folder, guarded))
+            # Only rules bind inside the project, or every search of one that has a `.env` would ask.
+            found = {path: Action(effect, path=path, implied=path.is_relative_to(root)) for path in inside}
+            denied = next(filter(context.denies, found.values()), None)
+            actions += [denied] if denied else [action for path, action in found.items() if path.parent not in found]
+    return actions
+
+
+def _bases(context: Context, toolkit: Toolkit) -> list[Path]:
+    """Where a relative path may start. A server may take it from a folder on its command line."""
+    bases, server = [context.app.folders.root, context.app.folders.cwd], toolkit.server
+    if isinstance(server, Command):
+        given = (server.cwd / word.rpartition("=")[2] for word in server.words[1:])
+        bases += [server.cwd, *filter(os.path.isdir, given)]
+    elif isinstance(server, Folder):
+        from .data_folders import data_folder
+
+        bases.append(data_folder(context.app, toolkit, server))
+    return list(dict.fromkeys(bases))
+
+
+def _named_paths(bases: Sequence[Path], tool: Remote, arguments: Mapping[str, Any]) -> tuple[list[Path], list[Path]]:
+    """The paths that the arguments name, and the folders among them whose files the tool may go through."""
+    words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", tool.name).lower()))
+    searches = bool(words & _SEARCHING)
+    only_lists = tool.read_only and bool(words & _LISTING) and not searches
+    named, folders = [], []
+    for parameter, text in set(_strings("", arguments)):
+        meant = bool(_PATH_PARAMETER.search(parameter) or re.match(r"~|file:/|\.{0,2}/.", text))
+        goes_through = meant and not only_lists and (searches or not _PLACE_PARAMETER.search(parameter))
+        for path in _readings(text, bases):
+            # A sentence such as "renew server.pem" names no file, unless there is one.
+            if meant or len(text.split()) == 1 or os.path.lexists(path):
+                named.append(path)
+            if goes_through and os.path.isdir(path):  # noqa: PTH112 (`Path.is_dir` raises for a name that is too long)
+                folders.append(Path(os.path.realpath(path)))
+    return sorted(set(named)), sorted(set(folders))
+
+
+def _strings(parameter: str, value: object) -> Iterator[tuple[str, str]]:
+    """Each string that could be a path, at any depth, with the name that it is under."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            if parameter:  # A map from files to their content is keyed by paths.
+                yield from _strings(parameter, key)
+            yield from _strings(key, item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _strings(parameter, item)
+    elif isinstance(value, str) and len(value) <= _LONGEST_PATH:
+        yield parameter, value
+
+
+def _readings(text: str, bases: Sequence[Path]) -> set[Path]:
+    spellings = {text, text.strip().strip("\"'")}
+    spellings |= {unquote(url[1]) for each in spellings if (url := re.match(r"(?i)file:(?://[^/]*)?([^?#]*)", each))}
+    spellings = {each.partition("\0")[0] for each in spellings}
+    spellings |= {os.path.expanduser(each) for each in spellings}  # noqa: PTH111 (it leaves an unknown user as it is)
+    spellings |= {unicodedata.normalize(form, each) for each in spellings for form in ("NFC", "NFD")}
+    paths = {base / each for base in bases for each in spellings}
+    # Some servers drop `link/..` as text, where the system follows the link first.
+    return paths | {Path(os.path.normpath(path)) for path in paths}
+
+
+def _is_in(path: Path, guarded: _Guarded) -> bool:
+    return Path(os.path.realpath(path)) in guarded or Path(os.path.normpath(path)) in guarded
+
+
+def _guarded_inside(folder: Path, guarded: _Guarded) -> Iterator[Path]:
+    """It looks only where a pattern can match, which is below the part of it that has no wildcard."""
+    fixed = {Path(re.sub(r"/[^/]*[*?[].*", "", pattern, flags=re.DOTALL) or "/") for pattern in guarded.globs}
+    starts = {start for start in fixed if start.is_relative_to(folder) and os.path.lexists(start)}
+    starts |= {folder for start in fixed if folder.is_relative_to(start)}
+    for start in sorted(each for each in starts if starts.isdisjoint(each.parents)):
+        below = (Path(parent, name) for parent, *names in os.walk(start) for name in sorted(chain(*names)))
+        yield from (path for path in chain([start], below) if path in guarded)
