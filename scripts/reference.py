@@ -12,34 +12,12 @@ import click
 from pydantic import BaseModel
 
 import ciri_core
-from ciri_core import hookspecs, testing
-from ciri_core.agents.catalog import Grant
-from ciri_core.agents.jobs import Job
-from ciri_core.cli import root_command
-from ciri_core.config.folders import Folders
-from ciri_core.config.settings import Settings
-from ciri_core.config.trust import Trust
-from ciri_core.journal.ledger import RequestRecord
-from ciri_core.journal.threads import ThreadRecord, Threads
-from ciri_core.permissions.rules import PathSet
-from ciri_core.plugins import PluginInfo, Plugins
-from ciri_core.values.events import TaskSummary
-from ciri_core.values.subagents import Roster
+from ciri_core import Settings, testing
+from ciri_core.api import hookspecs
+from ciri_launcher.cli import root_command
 
-GIVEN = (
-    Folders,
-    Grant,
-    Job,
-    PathSet,
-    PluginInfo,
-    Plugins,
-    RequestRecord,
-    Roster,
-    TaskSummary,
-    ThreadRecord,
-    Threads,
-    Trust,
-)
+# ciri makes these, so their constructors are not shown.
+GIVEN = ("Context", "Folders", "Job", "Plugins", "Roster", "Threads", "Trust", "Workspace")
 
 
 def commands(command=None, parent=None):
@@ -50,19 +28,31 @@ def commands(command=None, parent=None):
         yield from commands(subcommand, context)
 
 
-def settings(section=Settings, prefix=""):
-    if not prefix:
-        yield "| Key | Default | Meaning |\n|---|---|---|"
+def settings():
+    yield "| Key | Default | Meaning |\n|---|---|---|"
+    yield from group(Settings, "")
+    for each in ciri_core.App().plugins.collect("ciri_settings"):
+        yield from setting(each.key, each.type, each.default, each.description)
+
+
+def group(section, prefix):
     for name, field in section.model_fields.items():
-        if isinstance(field.default, BaseModel):
-            yield from settings(type(field.default), f"{prefix}{name}.")
-            continue
-        arguments = getattr(field.annotation, "__args__", ())
-        choices = ", ".join(f"`{choice}`" for choice in arguments if isinstance(choice, str))
-        default = "required" if field.is_required() else f"`{json.dumps(field.default)}`"
-        yield f"| `{prefix}{name}` | {default} | {field.description}{f' One of {choices}.' if choices else ''} |"
-        if arguments and inspect.isclass(arguments[-1]) and issubclass(arguments[-1], BaseModel):
-            yield from settings(arguments[-1], f"{prefix}{name}.NAME.")
+        yield from setting(
+            prefix + name, field.annotation, ... if field.is_required() else field.default, field.description
+        )
+
+
+def setting(key, kind, default, description):
+    if isinstance(default, BaseModel):
+        yield from group(type(default), f"{key}.")
+        return
+    arguments = getattr(kind, "__args__", ())
+    words = (word for each in arguments for word in getattr(each, "__args__", [each]) if isinstance(word, str))
+    choices = ", ".join(f"`{word}`" for word in words)
+    shown = "required" if default is ... else f"`{json.dumps(default)}`"
+    yield f"| `{key}` | {shown} | {description}{f' One of {choices}.' if choices else ''} |"
+    if arguments and inspect.isclass(arguments[-1]) and issubclass(arguments[-1], BaseModel):
+        yield from group(arguments[-1], f"{key}.NAME.")
 
 
 def signature(node):
@@ -73,7 +63,7 @@ def signature(node):
 def hooks():
     yield f"{inspect.getdoc(hookspecs)}\n"
     for node in ast.parse(inspect.getsource(hookspecs)).body:
-        if isinstance(node, ast.FunctionDef):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             yield f"## `{node.name}`\n\n```python\n{signature(node)}\n```\n\n{ast.get_docstring(node)}\n"
 
 
@@ -106,10 +96,12 @@ def comment_above(node, lines):
 
 
 def api():
-    yield "These are imported from `ciri_core`. `hookimpl` marks a [hook](hooks.md); `MODES` lists the modes.\n"
+    yield (
+        "These are imported from `ciri_core`. `hookimpl` marks a [hook](hooks.md). `Mode`, `Effort`, `Status`,\n"
+        "`Choice` and `Effect` are unions of strings, and `MODES` and `EFFORTS` list those of the first two.\n"
+        "A member that is not listed here is private.\n"
+    )
     yield from described(getattr(ciri_core, name) for name in ciri_core.__all__)
-    yield "# Values that ciri gives you\n\nThese are reached through the names above, and are not imported or built.\n"
-    yield from described(GIVEN)
     yield "# The test kit\n\nThese are imported from `ciri_core.testing`.\n"
     yield from described(getattr(testing, name) for name in testing.__all__)
 
@@ -121,11 +113,19 @@ def described(values):
         source = textwrap.dedent(inspect.getsource(value))
         node = ast.parse(source).body[0]
         yield f"## `{value.__name__}`\n"
+        if value is Settings:
+            yield "Each key of [the settings](settings.md), as an attribute.\n"
+            continue
+        if bases := [b.__name__ for b in getattr(value, "__bases__", ()) if b.__name__ in ciri_core.__all__]:
+            yield f"A `{bases[0]}`.\n"
         if inspect.isfunction(value):
             yield f"```python\n{signature(node)}\n```\n"
         yield from (f"{text}\n" for text in [ast.get_docstring(node)] if text)
-        constructed = value not in (ciri_core.Context, *GIVEN)
-        if inspect.isclass(value) and (rows := list(members(node, source.splitlines(), constructed))):
+        found = members(node, source.splitlines(), value.__name__ not in GIVEN) if inspect.isclass(value) else ()
+        if value in (ciri_core.Thread, ciri_core.Context):
+            inherited = inspect.getsource(value.__base__)
+            found = [*found, *members(ast.parse(inherited).body[0], inherited.splitlines(), False)]
+        if rows := [(shown, text) for shown, text in found if not text.startswith("Internal.")]:
             yield "".join(f"- `{shown}` {' '.join(text.split())}".rstrip() + "\n" for shown, text in rows)
 
 

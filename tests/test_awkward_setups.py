@@ -65,6 +65,7 @@ def test_a_subagent_with_its_own_model_needs_no_main_model(ciri, model):
     ciri.subagent("worker", model="lab/small")
     model.script("Done.")
     unset = dict.fromkeys(["CIRI_MODEL", "OPENAI_API_KEY", "OPENAI_BASE_URL"])
+    ciri("trust", env=unset)
     assert ciri("do", "--agent", "worker", "go", env=unset).stdout == "Done.\n"
 
 

@@ -11,7 +11,7 @@ import click
 import pytest
 
 from ciri_core import App
-from ciri_core.cli import root_command
+from ciri_launcher.cli import root_command
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -68,6 +68,7 @@ def test_each_child_uses_its_own_model_and_key_or_fails_naming_the_variable(ciri
         model.script([task(name, "the job") for name in ("aliased", "unknown", "keyless")], "done")
         model.script("from the parent's model", when="the job")
         lab.script("from the lab")
+        ciri("trust")
         run = ciri("do", "go", env={"LAB_KEY": "sk-lab-only"})
 
     assert [(request.model, request.headers["authorization"]) for request in lab.requests] == [

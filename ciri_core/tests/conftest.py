@@ -2,14 +2,17 @@ import asyncio
 import inspect
 import json
 import os
+from importlib.metadata import entry_points
 
 import pytest
 
 from ciri_core import App, Message, Model, Price, Provider, Reply, Thread, ToolCall, Usage, hookimpl
 
+BEHIND_THE_KERNELS_SEAMS = ("briefing", "compaction", "privacy", "ruts", "undo")
+
 
 class Kernel:
-    """The kernel in this process, with a function for a model and only the plugins that a test gives it."""
+    """The kernel in this process, with a function for a model and no tools or subagents but those of a test."""
 
     def __init__(self, ciri):
         self.files = ciri
@@ -88,5 +91,6 @@ def kernel(ciri, monkeypatch):
     for name, value in ciri.env.items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(ciri.project)
-    monkeypatch.setattr("ciri_core.plugins.entry_points", lambda group: [])
+    kept = [point for point in entry_points(group="ciri") if point.name in BEHIND_THE_KERNELS_SEAMS]
+    monkeypatch.setattr("ciri_core.plugins.entry_points", lambda group: kept)
     return Kernel(ciri)

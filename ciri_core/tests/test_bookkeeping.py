@@ -6,7 +6,7 @@ import sqlite3
 from contextlib import closing
 
 from ciri_core import Subagent, hookimpl, tool
-from ciri_core.journal.store import Journal, JournalError
+from ciri_core.journal.store import JournalError, Store
 
 
 def task(agent, **more):
@@ -68,7 +68,7 @@ def test_max_completed_bounds_the_answers_in_memory(kernel):
     async def request():
         async with kernel.thread() as thread:
             await thread.run("go")
-            return len(thread._log._answers)
+            return len(thread._journal._answers)
 
     assert asyncio.run(request()) == 2
 
@@ -129,7 +129,7 @@ def test_a_request_is_not_completed_while_its_budget_has_cut_a_background_child_
 
 def test_whichever_commit_fails_a_resume_delivers_and_charges_once(kernel, monkeypatch):
     kernel.subagents = [Subagent("a", "", "a")]
-    append = Journal.append
+    append = Store.append
 
     async def brain(prompt):
         if prompt.context.agent.name == "a":
@@ -148,7 +148,7 @@ def test_whichever_commit_fails_a_resume_delivers_and_charges_once(kernel, monke
             append(*arguments)
 
         with monkeypatch.context() as patch:
-            patch.setattr(Journal, "append", append_or_fail)
+            patch.setattr(Store, "append", append_or_fail)
             first = kernel.run()
         if next(commits) <= failing:
             break

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 import pytest
 
 from ciri_core import Action, Decision, Subagent, hookimpl, tool
-from ciri_core.permissions.rules import Rule
+from ciri_core.values.rules import Rule
 
 ran = []
 

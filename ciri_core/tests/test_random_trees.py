@@ -38,7 +38,7 @@ class Chaos:
         context, chance = prompt.context, self.random
         record = next(record for record in context.thread.main.walk() if record.id == context.task_id)
         budgets = {agent.name: agent.token_budget for agent in context.subagents} | {"main": self.request_budget}
-        for above in record._lineage():
+        for above in record.lineage():
             if budgets[above.agent] is not None and above.usage.tokens >= budgets[above.agent]:
                 self.violations.append(f"{record.id} called the model beyond the budget of {above.id}")
         self.steps[record.id] += 1
@@ -117,7 +117,7 @@ def test_every_run_ends_every_limit_holds_and_every_result_arrives_once(kernel, 
     assert not chaos.violations
     assert chaos.most_working <= (limits["max_parallel"] or len(tasks))
     assert len(tasks) - 1 <= (limits["max_spawned"] or len(tasks))
-    assert max(len(list(task._lineage())) - 1 for task in tasks) <= limits["max_depth"]
+    assert max(len(list(task.lineage())) - 1 for task in tasks) <= limits["max_depth"]
     assert all(replies[task.id] <= limits["max_steps"] for task in tasks[1:])
     # A call that was cancelled wrote nothing, and counts for what it read.
     assert result.usage.output_tokens == 10 * replies.total()

@@ -2,9 +2,40 @@ import json
 
 import pytest
 
-from ciri_core import UsageError
+from ciri_core import Setting, SettingsGroup, TrustPart, UsageError, hookimpl
+
+
+class Notes(SettingsGroup):
+    folder: str = "notes"
+    enabled: bool = True
+
+
+NOTES = Setting(
+    "notes", Notes, Notes(), tightens={"notes.enabled": lambda wanted, own: not wanted}, also_spelt="jottings"
+)
+
+
+class NotesPlugin:
+    @hookimpl
+    def ciri_settings(self):
+        return NOTES
+
+    @hookimpl
+    def ciri_trust(self, app):
+        if (file := app.folders.root / "notes.sh").exists():
+            yield TrustPart(file.name, file.read_bytes(), file.read_text)
+
+
+@pytest.fixture(autouse=True)
+def notes(kernel):
+    kernel.plugins["notes"] = NotesPlugin()
+
 
 LOOSE = {
+    "model": "other/model",
+    "models": {"local": "other/model"},
+    "effort": "max",
+    "notes": {"folder": "/etc", "enabled": False},
     "mode": "full",
     "providers": {"openai": {"base_url": "http://127.0.0.1:1/v1"}},
     "toolkits": {"x": {"command": "false"}},
@@ -19,6 +50,7 @@ LOOSE = {
 def test_flags_beat_the_environment_which_beats_the_project_which_beats_the_core(kernel, monkeypatch):
     kernel.files.settings(model="a/core", permissions={"deny": ["one"]}, subagent={"max_depth": 2})
     kernel.files.write(".ciri/settings.json", {"model": "a/project", "permissions": {"deny": ["two"]}})
+    kernel.app().trust.grant()
     assert kernel.app(model="a/flag").settings.model == "a/flag"
     assert kernel.app().settings.model == "openai/scripted"
     monkeypatch.delenv("CIRI_MODEL")
@@ -31,27 +63,31 @@ def test_an_untrusted_project_can_only_tighten(kernel):
     kernel.files.write(".ciri/.env", "LAB_URL=http://127.0.0.1:1\n")
     app = kernel.app()
     changed = app.settings.model_dump(exclude_defaults=True, exclude={"model"})
-    assert changed == {"permissions": {"deny": ["write_file"]}, "subagent": {"max_parallel": 2}}
+    assert changed == {
+        "permissions": {"deny": ["write_file"]},
+        "subagent": {"max_parallel": 2},
+        "notes": {"enabled": False},
+    }
     assert "LAB_URL" not in app.env
     assert list(app.trust.pending) == ["settings.json", ".env"]
 
 
 def test_trust_is_of_what_the_user_saw(kernel):
     kernel.files.write(".ciri/settings.json", LOOSE)
-    kernel.files.write(".ciri/toolkits/wiki/src/main.py", "one")
+    kernel.files.write("notes.sh", "one")
     kernel.app().trust.grant()
     assert (kernel.app().settings.mode, kernel.app().trust.pending) == ("full", {})
 
     kernel.files.write(".ciri/settings.json", {**LOOSE, "routing": {"handoff": False}})
-    kernel.files.write(".ciri/toolkits/wiki/src/main.py", "two")
-    assert list(kernel.app().trust.pending) == ["toolkits/wiki"]
+    kernel.files.write("notes.sh", "two")
+    assert list(kernel.app().trust.pending) == ["notes.sh"]
 
     kernel.files.write(".ciri/settings.json", {**LOOSE, "toolkits": {"y": {"command": "false"}}})
-    kernel.app().trust.grant("toolkits/wiki")
+    kernel.app().trust.grant("notes.sh")
     assert (kernel.app().settings.mode, list(kernel.app().trust.pending)) == ("ask", ["settings.json"])
 
     kernel.app().trust.revoke()
-    assert list(kernel.app().trust.pending) == ["settings.json", "toolkits/wiki"]
+    assert list(kernel.app().trust.pending) == ["settings.json", "notes.sh"]
 
 
 @pytest.mark.parametrize(
@@ -62,6 +98,7 @@ def test_trust_is_of_what_the_user_saw(kernel):
         ('{"subagent": {"max_depth": true}}', ": subagent.max_depth: "),
         ('{"permissions": {"deny": ["execute(rm"]}}', ": permissions.deny.0: 'execute(rm' is not a rule"),
         ('{\n"mode": ask}', ":2: is not JSON"),
+        ('{"notes": {"enabled": "no"}}', ": notes.enabled: Input should be a valid boolean"),
         ("[]", ": must hold a JSON object"),
         ("[" * 100_000, ": cannot be read"),
         (" " * 1_000_001, ": is larger than 1 MB"),
@@ -77,8 +114,8 @@ def test_wrong_settings_name_the_file_and_the_cause(kernel, content, cause):
 
 def test_an_unknown_key_is_warned_about_and_kept(kernel):
     kernel.files.settings(colour="red", subagent={"max_paralel": 2})
-    (app := kernel.app()).save_setting("browser.profile", "work")
-    assert app.settings.browser.profile == "work"
+    (app := kernel.app()).save_setting("notes.folder", "work")
+    assert app.settings.notes.folder == app.setting(NOTES).folder == "work"
     assert [warning.rpartition(" ")[2] for warning in kernel.warnings] == ["'colour'", "'subagent.max_paralel'"]
     assert json.loads((kernel.files.core / "settings.json").read_text())["colour"] == "red"
 
@@ -86,11 +123,11 @@ def test_an_unknown_key_is_warned_about_and_kept(kernel):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_files_as_windows_saves_them_read_the_same(kernel, encoding):
     core = kernel.files.core
-    (core / "settings.json").write_bytes('{\r\n"mcpServers": {"é": {}}\r\n}\r\n'.encode(encoding))
+    (core / "settings.json").write_bytes('{\r\n"jottings": {"folder": "é"}\r\n}\r\n'.encode(encoding))
     (core / ".env").write_bytes('LAB_KEY=one\r\nexport OTHER="two"\r\n'.encode(encoding))
     app = kernel.app()
     app.save_key("NEW_KEY", "it's $three")
-    assert (app.settings.toolkits, app.env["LAB_KEY"], app.env["OTHER"]) == ({"é": {}}, "one", "two")
+    assert (app.settings.notes.folder, app.env["LAB_KEY"], app.env["OTHER"]) == ("é", "one", "two")
     assert (app.env["NEW_KEY"], (core / ".env").stat().st_mode & 0o777) == ("it's $three", 0o600)
 
 

@@ -100,7 +100,7 @@ def test_a_long_background_answer_that_cannot_be_saved_is_not_lost(kernel, monke
 
     kernel.script(main=[[task(run_in_background=True)], *["done"] * 3], worker=[STEP, "ANSWER " * 6000])
     with monkeypatch.context() as patch:
-        patch.setattr("ciri_core.journal.logbook.write_atomically", full)
+        patch.setattr("ciri_core.journal.journal.write_atomically", full)
         first = kernel.run()
     kernel.go_on(first.thread)
     assert (first.status, "ANSWER" in kernel.told(first.thread)) == ("failed", True)

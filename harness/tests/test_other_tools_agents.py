@@ -12,6 +12,7 @@ def define(load):
 
 
 def test_each_awkward_form_has_its_right_reading(samples, app, tools_of):
+    app.trust.grant()
     roster = app.roster()
     find = roster.find
     remarks = {problem.path.stem: problem.cause for problem in roster.problems}

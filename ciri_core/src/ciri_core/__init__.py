@@ -1,18 +1,24 @@
 """The kernel of ciri. Plugins and programs import only these names, which stay from release to release."""
 
-from .app import App
-from .config.folders import write_atomically
-from .config.settings import MODES, read_env, read_json
-from .config.trust import source_files
-from .context import Context
-from .errors import CiriError, ContextFull, LimitReached, ModelError, ToolError, Unavailable, UsageError
-from .hookspecs import hookimpl
-from .journal.changes import Undone
-from .journal.ledger import Receipt, TaskRecord
+from .agents.catalog import Grant
+from .agents.jobs import Job
+from .api.app import App
+from .api.context import Context
+from .api.extensions import Check, Finding, Mention, Provider, Route, SlashCommand, TrainerStep
+from .api.hookspecs import hookimpl
+from .api.thread import Thread
+from .config.settings import MODES, Mode, Setting, Settings, SettingsGroup
+from .config.trust import Trust, TrustPart
+from .config.workspace import Folders, Workspace
+from .errors import CiriError, ContextFull, LimitReached, ModelError, Refusal, ToolError, Unavailable, UsageError
+from .files import read_env, read_json, source_files, write_atomically
+from .journal.entries import Entry, Ran, Recorded, Wrote
+from .journal.records import RequestRecord, TaskRecord
+from .journal.threads import ThreadRecord, Threads
+from .plugins import PluginInfo, Plugins
 from .processes import spawn
 from .schemas import schema_problem
 from .text import excerpt, one_line, printable
-from .thread import Thread
 from .values.events import (
     Event,
     Notice,
@@ -20,17 +26,21 @@ from .values.events import (
     Replied,
     Result,
     Retrying,
+    Status,
     TaskChanged,
+    TaskSummary,
     TextStreamed,
     ToolEnded,
     ToolStarted,
 )
-from .values.extensions import Check, Finding, Mention, Route, Section, SlashCommand, TrainerStep
-from .values.messages import Attachment, Image, Message, ToolCall
-from .values.models import EFFORTS, Effort, Model, Price, Prompt, Provider, Reply, Usage
-from .values.questions import Approval, Decision, Question, User
-from .values.subagents import Problem, Subagent
-from .values.tools import Action, Tool, ToolResult, Toolset, tool
+from .values.messages import Attachment, Image, Message, Section, ToolCall
+from .values.models import EFFORTS, Effort, Model, Price, Prompt, Reply, Usage
+from .values.paths import PathSet
+from .values.questions import Approval, Choice, Decision, Question, User
+from .values.receipts import Receipt, Undone
+from .values.rules import Restriction
+from .values.subagents import Problem, Roster, Subagent
+from .values.tools import Action, Effect, SpecialistTools, Tool, ToolResult, ToolSearch, Toolset, tool
 
 __all__ = [
     "EFFORTS",
@@ -40,52 +50,81 @@ __all__ = [
     "Approval",
     "Attachment",
     "Check",
+    "Choice",
     "CiriError",
     "Context",
     "ContextFull",
     "Decision",
+    "Effect",
     "Effort",
+    "Entry",
     "Event",
     "Finding",
+    "Folders",
+    "Grant",
     "Image",
+    "Job",
     "LimitReached",
     "Mention",
     "Message",
+    "Mode",
     "Model",
     "ModelError",
     "Notice",
+    "PathSet",
+    "PluginInfo",
+    "Plugins",
     "Price",
     "Problem",
     "Progressed",
     "Prompt",
     "Provider",
     "Question",
+    "Ran",
     "Receipt",
+    "Recorded",
+    "Refusal",
     "Replied",
     "Reply",
+    "RequestRecord",
+    "Restriction",
     "Result",
     "Retrying",
+    "Roster",
     "Route",
     "Section",
+    "Setting",
+    "Settings",
+    "SettingsGroup",
     "SlashCommand",
+    "SpecialistTools",
+    "Status",
     "Subagent",
     "TaskChanged",
     "TaskRecord",
+    "TaskSummary",
     "TextStreamed",
     "Thread",
+    "ThreadRecord",
+    "Threads",
     "Tool",
     "ToolCall",
     "ToolEnded",
     "ToolError",
     "ToolResult",
+    "ToolSearch",
     "ToolStarted",
     "Toolset",
     "TrainerStep",
+    "Trust",
+    "TrustPart",
     "Unavailable",
     "Undone",
     "Usage",
     "UsageError",
     "User",
+    "Workspace",
+    "Wrote",
     "excerpt",
     "hookimpl",
     "one_line",

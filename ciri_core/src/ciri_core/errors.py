@@ -13,6 +13,14 @@ class ToolError(CiriError):
     """A tool call failed. The model reads the message and goes on."""
 
 
+class Refusal(ToolError):
+    """A call was not permitted. `reason` is for people; the message also tells a model what to do."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"Refused: {reason}. Do not try to get around this.")
+        self.reason = reason
+
+
 class ModelError(CiriError):
     """A model call failed.
 

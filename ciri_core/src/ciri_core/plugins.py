@@ -4,14 +4,15 @@ import inspect
 import io
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import redirect_stdout
+from copy import copy
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib.metadata import Distribution, entry_points
-from typing import Any, Literal, TypeVar
+from types import ModuleType
+from typing import Any, Literal, Self, TypeVar
 
 import pluggy
 
-from . import hookspecs
 from .errors import CiriError, describe
 from .text import one_line
 
@@ -30,10 +31,12 @@ class PluginInfo:
 
 
 class Plugins:
-    def __init__(self, disabled: Collection[str], extra: Mapping[str, object], warn: Callable[[str], None]) -> None:
-        self._warn = warn
+    def __init__(
+        self, specs: ModuleType, disabled: Collection[str], extra: Mapping[str, object], warn: Callable[[str], None]
+    ) -> None:
+        self._specs, self._warn = specs, warn
         self._manager = pluggy.PluginManager("ciri")
-        self._manager.add_hookspecs(hookspecs)
+        self._manager.add_hookspecs(specs)
 
         @cache
         def package(distribution: Distribution | None) -> tuple[str, str]:
@@ -59,17 +62,63 @@ class Plugins:
 
     def collect(self, hook: str, **arguments: Any) -> list[Any]:
         """The values of every implementation that works."""
-        return [value for _, values in self._call_each(hook, arguments) for value in values or ()]
+        return [value for _, values in self.call_each(hook, arguments) for value in values or ()]
 
-    def _call_each(self, hook: str, arguments: Mapping[str, Any]) -> Iterator[tuple[str, list[Any] | None]]:
-        """Each plugin's name with its values, or with None if it failed."""
-        for implementation in reversed(getattr(self._manager.hook, hook).get_hookimpls()):
+    def call_each(self, hook: str, arguments: Mapping[str, Any]) -> Iterator[tuple[str, list[Any] | None]]:
+        """Internal. Each plugin's name with its values, or with None if it failed."""
+        for implementation in self._implementations(hook):
             name, values = implementation.plugin_name, None
             try:
-                values = self._quietly(name, _call, implementation, arguments, hookspecs.RETURNS[hook])
+                values = self._quietly(name, self._call, hook, implementation, arguments)
             except (Exception, SystemExit) as error:
                 self._warn(f"The plugin {name} failed in {hook}: {describe(error)}")
             yield name, values
+
+    async def resolve(self, hook: str, expected: type[T], **arguments: Any) -> list[T]:
+        """Internal. As `collect`, for a hook that may give an async function in a value's place."""
+        found = []
+        for name, values in self.call_each(hook, arguments):
+            for value in values or ():
+                try:
+                    found += _checked(await value() if callable(value) else value, expected)
+                except (Exception, SystemExit) as error:
+                    self._warn(f"The plugin {name} failed in {hook}: {describe(error)}")
+        return found
+
+    async def run(
+        self, hook: str, arguments: Mapping[str, Any], *, vital: bool = False, passing: str = ""
+    ) -> list[Any]:
+        """Internal. Awaits an async hook. A `CiriError` is the plugin's verdict; if `vital`, so is any failure.
+
+        What one implementation returns is the next one's argument named by `passing`.
+        """
+        found = []
+        for implementation in self._implementations(hook):
+            try:
+                result: Any = implementation.function(*[arguments[name] for name in implementation.argnames])
+                found += _checked(await result if inspect.isawaitable(result) else result, self._specs.RETURNS[hook])
+                arguments = {**arguments, passing: found[-1]} if passing and found else arguments
+            except CiriError:
+                raise
+            except (Exception, SystemExit) as error:
+                self._warn(problem := f"The plugin {implementation.plugin_name} failed in {hook}: {describe(error)}")
+                if vital:
+                    raise CiriError(problem) from None
+        return found
+
+    def warning(self, warn: Callable[[str], None]) -> Self:
+        """Internal. The same plugins, with their failures reported elsewhere."""
+        view = copy(self)
+        vars(view).update(_warn=warn)
+        return view
+
+    def _implementations(self, hook: str) -> Iterable[pluggy.HookImpl]:
+        caller: pluggy.HookCaller = getattr(self._manager.hook, hook)
+        return reversed(caller.get_hookimpls())
+
+    def _call(self, hook: str, implementation: pluggy.HookImpl, arguments: Mapping[str, Any]) -> list[Any]:
+        result = implementation.function(*[arguments[name] for name in implementation.argnames])
+        return _checked(result, self._specs.RETURNS[hook])
 
     def _register(self, name: str, load: Callable[[], object]) -> str:
         """Returns what went wrong, if anything did."""
@@ -86,17 +135,19 @@ class Plugins:
         return ""
 
     def _check(self, plugin: object) -> None:
-        if (needed := getattr(plugin, "CIRI_API", 1)) > hookspecs.API_VERSION:
-            raise CiriError(f"it needs plugin API {needed}, and this ciri has {hookspecs.API_VERSION}")
+        if (needed := getattr(plugin, "CIRI_API", 1)) > self._specs.API_VERSION:
+            raise CiriError(f"it needs plugin API {needed}, and this ciri has {self._specs.API_VERSION}")
         for name in dir(plugin):
             options = self._manager.parse_hookimpl_opts(plugin, name)
             if options is None:
-                if name in hookspecs.RETURNS:
+                if name in self._specs.RETURNS:
                     raise CiriError(f"{name} lacks the @hookimpl decorator")
-            elif (options["specname"] or name) not in hookspecs.RETURNS and not options["optionalhook"]:
-                raise CiriError(f"{name} is not a hook. The hooks are {', '.join(hookspecs.RETURNS)}")
-            elif inspect.iscoroutinefunction(function := getattr(plugin, name)) or inspect.isasyncgenfunction(function):
-                raise CiriError(f"{name} is async. Hooks are synchronous, and return values that hold async functions")
+            elif (hook := options["specname"] or name) not in self._specs.RETURNS and not options["optionalhook"]:
+                raise CiriError(f"{name} is not a hook. The hooks are {', '.join(self._specs.RETURNS)}")
+            elif _is_async(getattr(plugin, name)) and not _is_async(getattr(self._specs, hook, None)):
+                raise CiriError(
+                    f"{name} is async. This hook is synchronous, and returns values that hold async functions"
+                )
             elif options["wrapper"] or options["hookwrapper"]:
                 raise CiriError(f"{name} is a hook wrapper, which ciri does not call")
 
@@ -109,8 +160,11 @@ class Plugins:
         return result
 
 
-def _call(implementation: pluggy.HookImpl, arguments: Mapping[str, Any], expected: Any) -> list[Any]:
-    result: Any = implementation.function(*[arguments[name] for name in implementation.argnames])
+def _is_async(function: object) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+
+
+def _checked(result: Any, expected: Any) -> list[Any]:
     if result is None:
         return []
     several = isinstance(result, Iterable) and not isinstance(result, str | Mapping)
@@ -118,5 +172,5 @@ def _call(implementation: pluggy.HookImpl, arguments: Mapping[str, Any], expecte
     for value in values:
         if not isinstance(value, expected):
             names = " or ".join(kind.__name__ for kind in (expected if isinstance(expected, tuple) else [expected]))
-            raise CiriError(f"it returned {type(value).__name__}, not {names}")
+            raise TypeError(f"it returned {type(value).__name__}, not {names}")
     return values

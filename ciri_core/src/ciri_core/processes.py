@@ -40,4 +40,4 @@ async def spawn(*command: str | os.PathLike[str], **options: Any) -> AsyncIterat
         # `wait` also waits for the pipes, which may be full, or held by a daemon that left the group.
         with suppress(TimeoutError):
             await asyncio.wait_for(process.wait(), 0.5)
-        process._transport.close()  # type: ignore[attr-defined]
+        process._transport.close()  # type: ignore[attr-defined]  # noqa: SLF001

@@ -1,6 +1,7 @@
 """Strict JSON, and JSON Schema checks. jsonschema is imported on first use, as most requests never need it."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
@@ -18,6 +19,12 @@ def parse_json(text: str | bytes) -> Any:
         return json.loads(text, parse_constant=refuse)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+
+
+def unfenced(text: str) -> str:
+    """Models like to wrap JSON in a Markdown code block."""
+    fenced = re.fullmatch(r"```\w*\n(.*)```", text.strip(), re.DOTALL)
+    return (fenced[1] if fenced else text).strip()
 
 
 def violations(value: Any, schema: Mapping[str, Any]) -> str:

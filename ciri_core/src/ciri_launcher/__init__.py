@@ -8,7 +8,7 @@ def main() -> None:
     # Nearly all that start-up makes lives until exit, so looking for cycles in it is wasted time.
     gc.set_threshold(50_000)
     try:
-        from ciri_core.cli import main as run
+        from .cli import main as run
     except KeyboardInterrupt:
         sys.exit(130)
     try:

@@ -7,15 +7,15 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from ciri_core import App, Context, Mention, Problem, Section, SlashCommand, Subagent, Thread, Tool, hookimpl
+from ciri_core import App, Context, Mention, Problem, Section, SlashCommand, Subagent, Thread, Tool, TrustPart, hookimpl
 
 from .commands import COMMANDS
-from .library import forget_library, library_of
+from .library import Shelf, library_of
 from .listings import list_files
 from .memory import AGENT_MD_LIMIT
 from .skill_tool import load_skill
 from .skills import Skill, check_skill, list_skills
-from .subagents import FileSubagent, check_subagent, find_subagents
+from .subagents import FileSubagent, check_subagent, find_subagents, model_trust_parts
 
 __all__ = ["AGENT_MD_LIMIT", "Skill", "check_skill", "check_subagent", "list_files", "list_skills"]
 
@@ -26,8 +26,17 @@ def ciri_subagents(app: App) -> Iterable[Subagent | Problem]:
 
 
 @hookimpl
-def ciri_tools(thread: Thread) -> Tool:
-    forget_library(thread)  # A request is starting, so skills and memory are read again.
+def ciri_trust(app: App) -> Iterable[TrustPart]:
+    return model_trust_parts(app)
+
+
+@hookimpl
+def ciri_request(thread: Thread) -> None:
+    thread.stash(Shelf).clear()
+
+
+@hookimpl
+def ciri_tools() -> Tool:
     return load_skill
 
 

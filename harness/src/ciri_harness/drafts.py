@@ -23,7 +23,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
-from weakref import WeakKeyDictionary
 
 from ciri_core import Action, App, Context, ToolError, excerpt, source_files
 
@@ -38,7 +37,6 @@ _MOST_FILES = 500
 _MOST_BYTES = 20 << 20
 _LONGEST_DIFF = 20_000
 _SECRETS = ".env"
-_located: "WeakKeyDictionary[Context, dict[tuple[str, str], Draft]]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +126,7 @@ def locate(context: Context, kind: Kind, name: str) -> Draft:
 
     It may have no links, and up to 500 files and 20 MB.
     """
-    found = _located.setdefault(context, {})
+    found = context.stash(_located)
     if (kind, name) not in found:
         found[kind, name] = _read(context.app, kind, name)
     return found[kind, name]
@@ -205,3 +203,7 @@ def _diff(name: str, old: bytes | None, new: bytes | None) -> str:
     old_name = "/dev/null" if old is None else name
     diff = "\n".join(difflib.unified_diff(before, after, old_name, name, lineterm=""))
     return excerpt(diff or f"+++ {name}", _LONGEST_DIFF)
+
+
+def _located(call: Context) -> dict[tuple[str, str], Draft]:
+    return {}

@@ -5,7 +5,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
-from weakref import WeakKeyDictionary
 
 from ciri_core import App, Context, Section, Thread, one_line
 
@@ -18,17 +17,23 @@ _COMMON_WORDS = (
     "a an and are as at be by for from how i in is it me my of on or our that the this to use we when with you"
 )
 
-_libraries: "WeakKeyDictionary[Thread, Library]" = WeakKeyDictionary()
-
 
 def library_of(thread: Thread) -> "Library":
-    if thread not in _libraries:
-        _libraries[thread] = Library(thread.app)
-    return _libraries[thread]
+    return thread.stash(Shelf).library
 
 
-def forget_library(thread: Thread) -> None:
-    _libraries.pop(thread, None)
+class Shelf:
+    """Holds a thread's library from one request's start to the next's."""
+
+    def __init__(self, thread: Thread) -> None:
+        self._app = thread.app
+
+    @cached_property
+    def library(self) -> "Library":
+        return Library(self._app)
+
+    def clear(self) -> None:
+        vars(self).pop("library", None)
 
 
 class Library:

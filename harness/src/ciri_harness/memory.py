@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ciri_core import App, Context, Problem
+from ciri_core import Context, Problem
 
 from .files import BadFile, Place, decode, distinct, entries, read_start, walk
 
@@ -27,14 +27,17 @@ def memory_text(context: Context) -> str:
             elif path.name.lower() == "agent.md":
                 files.append((place, path, AGENT_MD_LIMIT))
             else:
-                others.append(_as_tools_take_it(app, path))
-    files += ((Place("project", folders.root, True), path, _AGENTS_MD_LIMIT) for path in _instructions(folders.root))
+                others.append(_as_tools_take_it(context, path))
+    files += (
+        (Place("project", folders.root, folders.is_project), path, _AGENTS_MD_LIMIT)
+        for path in _instructions(folders.root)
+    )
 
     parts = []
     for place, path, limit in files:
         try:
             if text := _read(context, place, path, limit):
-                parts.append(f'<memory file="{_as_tools_take_it(app, path)}">\n{text}\n</memory>')
+                parts.append(f'<memory file="{_as_tools_take_it(context, path)}">\n{text}\n</memory>')
         except BadFile as error:
             app.warn(str(error.problem(path)))
     if others:
@@ -66,5 +69,6 @@ def _read(context: Context, place: Place, path: Path, limit: int) -> str:
     return f"{whole_lines}\n[The file goes on. Read the rest if you need it.]"
 
 
-def _as_tools_take_it(app: App, path: Path) -> str:
-    return str(path.relative_to(app.folders.cwd) if path.is_relative_to(app.folders.cwd) else path)
+def _as_tools_take_it(context: Context, path: Path) -> str:
+    cwd = context.workspace.cwd
+    return str(path.relative_to(cwd) if path.is_relative_to(cwd) else path)

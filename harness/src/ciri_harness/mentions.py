@@ -24,7 +24,7 @@ def mentions(app: App) -> list[Mention]:
 
 
 def _path(thread: Thread, value: str) -> Path:
-    return thread.app.folders.cwd / os.path.expanduser(value)  # noqa: PTH111 (it leaves `~$lock.docx` alone)
+    return thread.workspace.cwd / os.path.expanduser(value)  # noqa: PTH111 (it leaves `~$lock.docx` alone)
 
 
 async def _attach_file(thread: Thread, value: str) -> Attachment:

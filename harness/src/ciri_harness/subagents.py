@@ -1,14 +1,15 @@
 """Finds the subagent files of both harnesses, and those written for other programs."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ciri_core import App, Context, Problem, Subagent, Thread
+from ciri_core import App, Context, Problem, Subagent, Thread, TrustPart
 
 from .files import BadFile, Place, distinct, read_text, walk
+from .model_trust import trust_part
 
 NATIVE = ("core", "project")
 SUFFIXES = (".yaml", ".yml", ".json", ".md")
@@ -33,16 +34,36 @@ class FileSubagent(Subagent):
 
 
 def find_subagents(app: App) -> list[Subagent | Problem]:
-    found: list[FileSubagent | Problem] = []
-    for place in _places(app):
-        native = place.source in NATIVE
-        for path in walk(app, place, SUFFIXES if native else (".md",), deep=not native):
-            if item := path if isinstance(path, Problem) else _read(path, place):
-                found.append(item)
+    found = [_with_trusted_model(app, item) if place.in_project else item for place, item in _files(app, _places(app))]
     agents, problems = _checked(app, found)
     names = {alias.casefold(): agent.name for agent in agents for alias in agent.aliases}
     names |= {agent.name.casefold(): agent.name for agent in agents} | {"general-purpose": "general"}
     return [*(_with_real_names(agent, names) for agent in agents), *problems]
+
+
+def model_trust_parts(app: App) -> Iterator[TrustPart]:
+    for _, item in _files(app, [place for place in _places(app) if place.in_project]):
+        if isinstance(item, FileSubagent) and (part := trust_part(app, item)):
+            yield part
+
+
+def _files(app: App, places: Sequence[Place]) -> Iterator[tuple[Place, FileSubagent | Problem]]:
+    for place in places:
+        native = place.source in NATIVE
+        for path in walk(app, place, SUFFIXES if native else (".md",), deep=not native):
+            if item := path if isinstance(path, Problem) else _read(path, place):
+                yield place, item
+
+
+def _with_trusted_model(app: App, item: FileSubagent | Problem) -> FileSubagent | Problem:
+    if isinstance(item, Problem) or not item.model or not item.path:
+        return item
+    if not (part := trust_part(app, item)) or not part.matters or app.trust.covers(part):
+        return item
+    cause = f"{item.model} is on another provider than your model, so it uses its parent's until you run `ciri trust`"
+    return replace(
+        item, model=None, remarks=[*item.remarks, Problem(item.path, item.line("model"), cause, fatal=False)]
+    )
 
 
 def check_subagent(app: App, path: Path) -> tuple[Subagent | None, list[Problem]]:

@@ -59,11 +59,11 @@ def test_commands_cannot_read_credentials(ciri, agent, either, mode, monkeypatch
     assert [command for command, text in results.items() if "hush" in text] == []
 
 
-def test_credentials_stay_hidden_when_the_project_is_the_home_folder(ciri, agent, sandbox, monkeypatch):
+def test_the_home_folder_is_no_project_for_commands_to_change(ciri, agent, sandbox, monkeypatch):
     ciri.write(ciri.home / ".ssh/id", "hush")
     monkeypatch.chdir(ciri.home)
     assert "hush" not in agent("execute", command="touch made; cat .ssh/id", mode="workspace")
-    assert (ciri.home / "made").exists()
+    assert not (ciri.home / "made").exists()
 
 
 def test_there_is_no_network_until_the_user_approves(ciri, agent, sandbox, person, monkeypatch):

@@ -1,25 +1,21 @@
-"""A tool call's path: validate, permit, journal, run, journal."""
-
-from __future__ import annotations
+"""A tool call's path: validate, permit, before, journal, run, after, journal."""
 
 import asyncio
 import json
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from ..context import Context
+from ..config.secrets import HIDDEN
 from ..errors import BudgetSpent, ToolError, Unavailable, describe
-from ..permissions.approvals import Call, permit
+from ..journal.entries import CallStarted, MailRead, Ran, Refused, Said
 from ..schemas import parse_json
 from ..text import excerpt
 from ..values.events import ToolEnded, ToolStarted
 from ..values.messages import Message, ToolCall
 from ..values.tools import Action, ToolResult
-
-if TYPE_CHECKING:
-    from .task import Task
+from .permitting import Proposal, permit
+from .task import Invocation, Task
 
 # Providers reject a history with arguments that are not JSON, so what was wrong is kept under this key.
 _BROKEN = "_invalid_json"
@@ -46,115 +42,122 @@ def mend(calls: Sequence[ToolCall], used_ids: Collection[str]) -> tuple[ToolCall
     return tuple(mended.values())
 
 
-async def run_calls(task: Task, calls: Sequence[ToolCall]) -> list[Message]:
+async def run_calls(task: Task, calls: Sequence[ToolCall]) -> None:
     """Runs them side by side. Whatever goes wrong with one becomes its result."""
-    with task.seat.calling(len(calls)):
+    with task.slot.calling(len(calls)):
         if len(calls) == 1:
-            results = [await _answer(task, calls[0])]
+            await _answer(task, calls[0])
         else:
-            answers = []
             async with asyncio.TaskGroup() as group:
-                for call in calls:
-                    answers.append(group.create_task(_answer(task, call)))
-                    if len(answers) % _STARTED_AT_ONCE == 0:
+                for number, call in enumerate(calls, 1):
+                    group.create_task(_answer(task, call))
+                    if number % _STARTED_AT_ONCE == 0:
                         await asyncio.sleep(0)
-            results = [answer.result() for answer in answers]
-    if None in results:
+    if task.conversation.unanswered:
         task.tree.raise_if_halted()
-    return [result for result in results if result]
 
 
 def abandon_calls(task: Task) -> None:
     """Answers the calls of earlier work that will not be resumed, since providers reject unanswered ones."""
     for call in task.conversation.unanswered:
-        if child := task.log.ledger.assigned.get((task.id, call.id)):
+        if child := task.journal.records.assigned.get((task.id, call.id)):
             result = ToolResult(str(task.tree.receipt(child)))
         else:
             started = call.id in task.conversation.started
             result = ToolResult(_PARTIAL if started else "This call was interrupted before it ran.", failed=True)
-        _record_result(Context(task), call, result)
+        _record_result(Invocation(task), call, result)
 
 
-async def _answer(task: Task, call: ToolCall) -> Message | None:
-    """None if the request was halted, which leaves it for a resume to finish."""
-    context = Context(task, task.toolbox.in_scope.get(call.name), call.id)
+async def _answer(task: Task, call: ToolCall) -> None:
+    """A call that the request's halt cuts short gets no result, which leaves it for a resume to finish."""
+    invocation = Invocation(task, task.toolbox.in_scope.get(call.name), call.id)
+    result = None
     try:
-        result = await _run(context, call)
+        result = await _run(await permit(proposed := await _propose(invocation, call)), proposed)
     except (BudgetSpent, Unavailable) as halt:
         task.tree.halt_with(halt)
-        task.seat.call_ended()
-        return None
     except (Exception, SystemExit) as error:
         result = ToolResult(describe(error), failed=True)
     except asyncio.CancelledError:
-        if task.outcome or ((current := asyncio.current_task()) and current.cancelling()):
+        if task.run.outcome or ((current := asyncio.current_task()) and current.cancelling()):
             raise
         result = ToolResult("The tool was cancelled from within.", failed=True)
-    task.seat.call_ended()
-    return _record_result(context, call, result)
+    task.slot.call_ended()
+    if result:
+        _record_result(invocation, call, result)
 
 
-async def _run(context: Context, call: ToolCall) -> ToolResult:
-    task, tool = context._task, context._tool
-    repeatable = tool is not None and set(tool.effects) <= {"read"}
-    if call.id in task.conversation.started and not repeatable:
-        _abandon_children(task, call)
+async def _propose(invocation: Invocation, call: ToolCall) -> Proposal:
+    task, tool = invocation.task, invocation.tool
+    if call.id in task.conversation.started and not (tool and tool.only_reads):
+        # Nothing will wait again for those that the call gave work to through `Context.delegate`.
+        for (parent, key), child in task.journal.records.assigned.items():
+            if parent == task.id and key.startswith(f"{call.id}:"):
+                task.tree.abandon(child, "interrupted")
         raise ToolError(_PARTIAL)
     if not tool:
         if call.name in task.catalog.tools:
-            task.record("refused", what=call.name)
+            task.note(Refused(call.name))
         names = ", ".join(tool.name for tool in task.shown_tools) or "none"
         raise ToolError(f"Unknown tool {call.name!r}: it is not available to you. Your tools are: {names}.")
-    given = json.loads(call.arguments)
+    if call.id not in task.as_written and HIDDEN in call.arguments and not tool.only_reads:
+        raise ToolError("This call was interrupted before it ran, and a secret in it was not kept. Make it again.")
+    given = json.loads(task.as_written.get(call.id, call.arguments))
     if _BROKEN in given and task.conversation.messages[-1].cut:
         raise ToolError("Your reply reached the output limit inside this call, so nothing ran. Do it in smaller parts.")
     if _BROKEN in given:
         raise ToolError(f"The arguments are not valid JSON, so nothing ran: {given[_BROKEN]}")
+    return await Proposal.written(invocation, tool, given)
 
-    permitted = await permit(await Call.written(context, tool, given))
-    if task.outcome:  # It was stopped, and the cancellation has not yet reached this call.
+
+async def _run(call: Proposal, proposed: Proposal) -> ToolResult:
+    task, tool, context = call.invocation.task, call.tool, call.invocation.context
+    about = {"context": context, "tool": tool, "arguments": call.arguments, "actions": call.actions}
+    await task.runtime.plugins.run("ciri_before_tool", about, vital=True)
+    if task.run.outcome:  # It was stopped, and the cancellation has not yet reached this call.
         raise asyncio.CancelledError
-    commands = [a for a in permitted.actions if a.effect == "execute" and a.target and not a.implied]
-    with task.log.transaction(urgent=not repeatable):
-        task.record("started", call=call.id)
-        if text := "; ".join(dict.fromkeys(map(_as_written, commands))):
-            task.record(
-                "command",
-                text=excerpt(text, 300),
-                harmless=all(a.harmless for a in permitted.actions if not a.implied),
-            )
-    task.thread.emit(ToolStarted(task.id, call.id, tool.name, permitted.given))
-
-    output = await tool.run(context, **permitted.arguments)
-    if not isinstance(output, str | ToolResult):
-        raise TypeError(f"the tool returned {type(output).__name__}, not text or a ToolResult")
-    result = ToolResult(output) if isinstance(output, str) else output
-    if permitted.given is not given:
-        edited = excerpt(json.dumps(permitted.given), 4000)
+    _record_start(call)
+    try:
+        output = await tool.run(context, **call.arguments)
+        if not isinstance(output, str | ToolResult):
+            raise TypeError(f"the tool returned {type(output).__name__}, not text or a ToolResult")
+        result = ToolResult(output) if isinstance(output, str) else output
+    except (BudgetSpent, Unavailable):
+        raise
+    except (Exception, SystemExit) as error:
+        result = ToolResult(describe(error), failed=True)
+    replaced = await task.runtime.plugins.run("ciri_after_tool", {**about, "result": result}, passing="result")
+    result = replaced[-1] if replaced else result
+    if call.given is not proposed.given:
+        edited = excerpt(json.dumps(call.given), 4000)
         result = replace(result, text=f"The user edited this call. It ran with {edited}\n\n{result.text}")
     return result
 
 
-def _abandon_children(task: Task, call: ToolCall) -> None:
-    """Those that the call gave work to through `Context.delegate`. Nothing will wait for them again."""
-    for (parent, key), child in task.log.ledger.assigned.items():
-        if parent == task.id and key.startswith(f"{call.id}:"):
-            task.tree.abandon(child, "interrupted")
+def _record_start(call: Proposal) -> None:
+    task, call_id = call.invocation.task, call.invocation.call_id
+    stated = [action for action in call.actions if not action.implied]
+    commands = dict.fromkeys(_whole_line(action) for action in stated if action.effect == "execute" and action.target)
+    with task.journal.transaction(urgent=not call.tool.only_reads):
+        task.note(CallStarted(call_id))
+        if commands:
+            text = excerpt(task.journal.secrets.redact("; ".join(commands)), 300)
+            task.note(Ran(text, harmless=all(action.harmless for action in stated)))
+    task.runtime.emit(ToolStarted(task.id, call_id, call.tool.name, task.journal.secrets.redact_json(call.given)))
 
 
-def _as_written(command: Action) -> str:
-    """The whole line that it is a part of, if the tool shows that."""
+def _whole_line(command: Action) -> str:
+    """The line that it is a part of, if the tool shows that."""
     preview = command.preview
     return preview if isinstance(preview, str) and command.target in preview else command.target
 
 
-def _record_result(context: Context, call: ToolCall, result: ToolResult) -> Message:
-    task = context._task
-    text = task.log.fit(result.text or "(no output)", task.model.context_tokens)
+def _record_result(invocation: Invocation, call: ToolCall, result: ToolResult) -> None:
+    task = invocation.task
+    text = task.journal.fit(result.text or "(no output)", task.model.context_tokens)
     message = Message("tool", f"Error: {text}" if result.failed else text, result.images, (), call.id, result.failed)
-    with task.log.transaction():
-        task.say(message)
-        if context._delivers:
-            task.record("read", keys=context._delivers)
-    task.thread.emit(ToolEnded(task.id, call.id, call.name, text, result.failed))
-    return message
+    with task.journal.transaction():
+        task.note(Said(message))
+        if invocation.delivers:
+            task.note(MailRead(invocation.delivers))
+    task.runtime.emit(ToolEnded(task.id, call.id, call.name, text, result.failed))

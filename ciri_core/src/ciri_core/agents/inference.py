@@ -1,18 +1,14 @@
 """One model call: within every budget above it, retried when that may help, and charged."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
-from ..context import Context
 from ..errors import BudgetSpent, ModelError, Unavailable
-from ..journal.conversation import estimate_tokens
+from ..journal.entries import Amended, Calling, Charged
 from ..journal.store import JournalError
 from ..values.events import Retrying
 from ..values.messages import Message
@@ -20,17 +16,16 @@ from ..values.models import Prompt, Usage
 from ..values.tools import Tool
 from .budget import Call
 from .outages import Retries, sleep_unless
-
-if TYPE_CHECKING:
-    from .task import Task
+from .task import Task
 
 
 def prompt_for(task: Task, system: str, messages: Sequence[Message], tools: tuple[Tool, ...] = ()) -> Prompt:
-    return Prompt(system, messages, tools, lambda text: None, Context(task), task.effort)
+    effort = next((agent.effort for agent in task.agents if agent.effort), task.runtime.settings().effort)
+    return Prompt(system, messages, tools, lambda text: None, task.new_context(), effort)
 
 
 def estimate_prompt(prompt: Prompt) -> int:
-    return len(prompt.system) // 4 + _estimate_tools(prompt.tools) + sum(map(estimate_tokens, prompt.messages))
+    return len(prompt.system) // 4 + _estimate_tools(prompt.tools) + sum(m.estimated_tokens for m in prompt.messages)
 
 
 @lru_cache(maxsize=64)
@@ -42,8 +37,8 @@ async def complete(
     task: Task, prompt: Prompt, call: Call, keep: Callable[[Message, Usage], None] = lambda reply, usage: None
 ) -> tuple[Message, Usage]:
     """`keep` records the reply, in the same commit as its cost."""
-    tree, pause = task.tree, task.thread._pauses[task.model.name.partition("/")[0]]
-    retries = Retries(pause, task.thread.app.settings.retry_seconds)
+    tree, pause = task.tree, task.runtime.pauses[task.model.name.partition("/")[0]]
+    retries = Retries(pause, task.runtime.settings().retry_seconds)
     try:
         while True:
             while pause.remaining and not tree.halt:
@@ -53,21 +48,20 @@ async def complete(
                     reply, usage = await attempt.make()
                     pause.succeeded()
                     task.budget.learn(call, usage)
-                    if not (
-                        reply.cut and call.allowance < call.most_output and usage.output_tokens > call.allowance / 2
-                    ):
-                        with task.log.transaction():
+                    ran_out = call.allowance < call.most_output and usage.output_tokens > call.allowance / 2
+                    if not (reply.cut and ran_out):
+                        with task.journal.transaction():
                             keep(reply, usage)
                             attempt.charge(is_step=call.is_step)
                         return reply, usage
                 call.needs_all, reason, wait = True, "the reply outgrew what the budget had set aside for it", 0.0
             except ModelError as error:
-                reason, wait = task.thread.app.redact(str(error)), retries.wait_after(error)
-            task.thread.emit(Retrying(task.id, reason, wait))
+                reason, wait = task.journal.secrets.redact(str(error)), retries.wait_after(error)
+            task.runtime.emit(Retrying(task.id, reason, wait))
             await sleep_unless(tree.halted, wait)
     except (BudgetSpent, Unavailable) as error:
         if isinstance(error, BudgetSpent) and not tree.halt:
-            task.chain[-1].record("amend", reached=error.unit)
+            task.chain[-1].note(Amended({"reached": error.unit}))
         tree.halt_with(error)
         raise
 
@@ -90,7 +84,7 @@ class _Attempt:
         cap = call.allowance if call.allowance < call.most_output else None
         prompt = replace(self.prompt, on_text=self._on_text, on_usage=self._on_usage, max_output_tokens=cap)
         reply = await call.model.complete(prompt)
-        self.reported, self.streamed = reply.usage or call.usage(estimate_tokens(reply.message)), 0
+        self.reported, self.streamed = reply.usage or call.usage(reply.message.estimated_tokens), 0
         self.billed = True
         return reply.message, self.reported
 
@@ -99,7 +93,7 @@ class _Attempt:
         if written > usage.output_tokens:  # Text came after the provider's last count.
             usage += replace(self.call, input_tokens=0).usage(written - usage.output_tokens)
         self.charged = True
-        self.task.record("usage", **vars(usage if self.billed else Usage()), step=is_step, model=self.call.model.name)
+        self.task.note(Charged(**vars(usage if self.billed else Usage()), step=is_step, model=self.call.model.name))
 
     def _on_text(self, text: str) -> None:
         self.billed, self.streamed = True, self.streamed + len(text)
@@ -112,10 +106,10 @@ class _Attempt:
 @asynccontextmanager
 async def _attempt(task: Task, prompt: Prompt, call: Call) -> AsyncIterator[_Attempt]:
     """Charges the attempt however it ends. After a crash, its `calling` entry stands for it."""
-    if task.outcome:  # It was stopped, but a tool swallowed the cancellation.
+    if task.run.outcome:  # It was stopped, but a tool swallowed the cancellation.
         raise asyncio.CancelledError
     task.tree.raise_if_halted()
-    task.record("calling", **vars(call.usage(0)))
+    task.note(Calling(**vars(call.usage(0))))
     attempt = _Attempt(task, prompt, call)
     try:
         yield attempt

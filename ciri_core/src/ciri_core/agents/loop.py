@@ -1,85 +1,88 @@
 """The agent loop. Each turn does what the conversation calls for, so resuming is the ordinary path."""
 
-from __future__ import annotations
-
 import json
-import re
-import time
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
-from ..errors import CiriError, LimitReached
-from ..schemas import parse_json, violations
-from ..values.messages import Message, ToolCall
-from .calls import run_calls
-from .compaction import next_reply
+from ..errors import CiriError, ContextFull, LimitReached, ModelError
+from ..journal.entries import Said
+from ..schemas import parse_json, unfenced, violations
+from ..values.events import Replied, TextStreamed
+from ..values.messages import Message
+from ..values.models import Usage
+from .budget import Call
+from .calls import mend, run_calls
+from .inference import complete, estimate_prompt, prompt_for
+from .task import Task
 
-if TYPE_CHECKING:
-    from .task import Task
-
-_MOST_REPEATS = 5
-_MOST_FAILED_STEPS = 20
-_MOST_STALE_STEPS = 20
 _SCHEMA_RETRIES = 2
 
 
 async def converse(task: Task) -> str:
     """Returns the agent's answer. Raises `LimitReached` or another `CiriError` if it has none."""
-    conversation, patience = task.conversation, _Patience()
+    conversation, chances = task.conversation, _Chances()
     while True:
         last = conversation.messages[-1]
         if calls := conversation.unanswered:
-            began = time.monotonic()
-            results = await run_calls(task, calls)
-            patience.note(calls, results)
-            if not _waits(task, calls, time.monotonic() - began):
-                patience.note_repeats(calls, results)
-        elif last.role == "assistant" and not await task.expects_mail():
-            if not (complaint := patience.complaint(last, task.schema)):
+            await run_calls(task, calls)
+        elif last.role == "assistant" and not await _expects_mail(task):
+            if not (complaint := chances.complaint(last, task.schema)):
                 return unfenced(last.text) if task.schema is not None else last.text
-            task.say(Message("user", complaint))
+            task.tell(complaint)
         task.read_mail()
-        await next_reply(task)
-        patience.replied = True
+        await _step(task)
+        chances.replied = True
 
 
-def _waits(task: Task, calls: Sequence[ToolCall], seconds: float) -> bool:
-    """Whether the step looked in on background work, or said that it would wait and did."""
-    if any(call.name == "check_background" for call in calls):
-        return bool(task.children) or any(job.status == "running" for job in task.tree.jobs.visible_to(task))
-    return seconds > 0.05 and any(re.search("sleep|wait|watch", call.name + call.arguments) for call in calls)
+async def _expects_mail(task: Task) -> bool:
+    """Whether there is mail to read before finishing, having waited for it if children still run."""
+    run, inbox = task.run, task.record.inbox
+    returns_to_prompt = task.tree.interactive and not task.parent
+    if run.children and not inbox and not returns_to_prompt:
+        async with task.slot.waiting():
+            while run.children and not inbox:
+                run.woken.clear()
+                await run.woken.wait()
+    for child in task.record.children:
+        task.tree.raise_if_cut_short(child)
+    return bool(inbox)
 
 
-class _Patience:
-    """Gives an agent a bounded number of chances to get out of a rut."""
+async def _step(task: Task) -> None:
+    plugins, context = task.runtime.plugins, task.new_context()
+    await plugins.run("ciri_before_step", {"context": context})
+    while True:
+        try:
+            return await _reply(task)
+        except ContextFull as error:
+            if not any(await plugins.run("ciri_compact", {"context": context, "overflow": error})):
+                raise ModelError(f"the request does not fit the model's context: {error}") from None
+
+
+async def _reply(task: Task) -> None:
+    conversation, emit, window = task.conversation, task.runtime.emit, task.model.context_tokens
+
+    def keep(message: Message, usage: Usage) -> None:
+        calls = mend(message.calls, conversation.call_ids)
+        task.as_written = {call.id: call.arguments for call in calls}
+        task.note(Said(replace(message, calls=calls), context=usage.tokens))
+
+    prompt = prompt_for(task, task.system_prompt, conversation.messages, task.shown_tools)
+    prompt = replace(prompt, on_text=lambda text: emit(TextStreamed(task.id, text)))
+    size = conversation.tokens if conversation.counted else estimate_prompt(prompt)
+    call = Call(task.model, size, (task.agent.name, conversation.counted), is_step=True)
+    message, usage = await complete(task, prompt, call, keep)
+    used = min(usage.tokens / window, 1) if window else None
+    emit(Replied(task.id, conversation.messages[-1].text, len(message.calls), usage, used))
+
+
+class _Chances:
+    """Gives a model a few more tries at a reply that is not an answer."""
 
     def __init__(self) -> None:
         self.replied = False
-        self._failures: Counter[tuple[str, str]] = Counter()
-        self._failed_steps = self._stale_steps = self._silences = self._misfits = 0
-        self._seen: set[int] = set()
-
-    def note_repeats(self, calls: Sequence[ToolCall], results: Sequence[Message]) -> None:
-        """A step is stale if it only got results that the same calls got before, so a cycle of calls counts too."""
-        pairs = {hash((c.name, c.arguments, r.text, r.images)) for c, r in zip(calls, results, strict=True)}
-        self._stale_steps = self._stale_steps + 1 if pairs <= self._seen else 0
-        self._seen |= pairs
-        if self._stale_steps >= _MOST_STALE_STEPS:
-            raise LimitReached(f"it repeated {calls[0].name} with the same result for {self._stale_steps} steps")
-
-    def note(self, calls: Sequence[ToolCall], results: Sequence[Message]) -> None:
-        if not all(result.failed for result in results):
-            self._failures.clear()
-            self._failed_steps = 0
-            return
-        self._failures.update({(call.name, call.arguments) for call in calls})
-        self._failed_steps += 1
-        (name, _), repeats = self._failures.most_common(1)[0]
-        if repeats >= _MOST_REPEATS:
-            raise LimitReached(f"it repeated one failing {name} call {repeats} times")
-        if self._failed_steps >= _MOST_FAILED_STEPS:
-            raise LimitReached(f"every tool call failed for {self._failed_steps} steps in a row")
+        self._silences = self._misfits = 0
 
     def complaint(self, reply: Message, schema: Mapping[str, Any] | None) -> str:
         """What to tell the model if this reply is not an answer."""
@@ -98,12 +101,6 @@ class _Patience:
                 raise CiriError(f"the answer does not fit the schema: {problem}")
             return f"Your answer does not fit the schema: {problem}\nReply with JSON alone, for {json.dumps(schema)}"
         return ""
-
-
-def unfenced(text: str) -> str:
-    """Models like to wrap JSON in a Markdown code block."""
-    fenced = re.fullmatch(r"```\w*\n(.*)```", text.strip(), re.DOTALL)
-    return (fenced[1] if fenced else text).strip()
 
 
 def _misfit(text: str, schema: Mapping[str, Any]) -> str:

@@ -1,42 +1,62 @@
 """The agents of one thread that are running, and the mail and receipts that pass between them."""
 
-from __future__ import annotations
-
 import asyncio
 import secrets
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
 
 from ..errors import BudgetSpent, Unavailable
-from ..journal.ledger import Receipt, TaskRecord
-from ..journal.logbook import Logbook
+from ..journal.entries import Ended, Mail
+from ..journal.journal import Journal
+from ..journal.records import TaskRecord
 from ..journal.store import JournalError
-from ..values.events import Event, Status, TaskChanged
-from .jobs import Jobs
+from ..values.events import Event, TaskChanged
+from ..values.receipts import Receipt
+from .jobs import Job
 
-if TYPE_CHECKING:
-    from .task import Task
-
-
-@dataclass(frozen=True)
-class Outcome:
-    status: Status
-    reason: str = ""
-    text: str = ""
-    #: `ciri resume` goes on with it, so its parent is not told that it ended.
-    interrupted: bool = False
+INTERRUPTED = Ended("stopped", "interrupted", interrupted=True)
 
 
-INTERRUPTED = Outcome("stopped", "interrupted", interrupted=True)
+class Run:
+    """One stretch of a task's work, from being queued to its end."""
+
+    def __init__(self, record: TaskRecord) -> None:
+        self.record = record
+        self.runner: asyncio.Task[None] | None = None
+        #: Its children that are queued or running.
+        self.children: dict[str, Run] = {}
+        #: Set when mail arrives or a child ends.
+        self.woken = asyncio.Event()
+        self.outcome: Ended | None = None
+        self.cancellable = False
+
+    def stop(self, outcome: Ended) -> None:
+        """Stops it and its descendants at once, so that none of them makes another call."""
+        self.outcome = self.outcome or outcome
+        self.stop_children(outcome)
+        if self.cancellable and self.runner:
+            self.cancellable = False
+            self.runner.cancel()
+
+    def stop_children(self, outcome: Ended) -> None:
+        if not self.record.parent:  # However a request ends, it can be resumed, and its children with it.
+            outcome = INTERRUPTED
+        elif not outcome.interrupted:
+            outcome = Ended("stopped", f"the {self.record.agent} task above it ended")
+        for child in self.children.values():
+            child.stop(outcome)
 
 
 class Tree:
-    def __init__(self, log: Logbook, emit: Callable[[Event], None], on_main_mail: Callable[[], None]) -> None:
-        self._log, self._emit, self._on_main_mail = log, emit, on_main_mail
+    def __init__(self, journal: Journal, emit: Callable[[Event], None], interactive: bool) -> None:
+        self._journal, self._emit = journal, emit
+        #: The main agent may finish while its children run. `on_idle_mail` is called when it then gets mail.
+        self.interactive = interactive
+        self.on_idle_mail: Callable[[], None] = lambda: None
         #: Tasks that are queued, running or on their way out.
-        self.live: dict[str, Task] = {}
-        self.jobs = Jobs()
+        self.live: dict[str, Run] = {}
+        self.jobs: dict[str, Job] = {}
         self.slots: asyncio.Semaphore | None = None
         #: Why the request cannot go on. Each agent stops at its next model call, to be resumed from there.
         self.halt: BudgetSpent | Unavailable | None = None
@@ -50,6 +70,11 @@ class Tree:
         if self.halt:
             raise self.halt.with_traceback(None)
 
+    def raise_if_cut_short(self, child: TaskRecord) -> None:
+        """A child that the halt stopped has no result for a model until it is resumed."""
+        if child.unfinished and child.id not in self.live:
+            self.raise_if_halted()
+
     def lift_halt(self) -> None:
         self.halt = None
         self.halted.clear()
@@ -57,15 +82,19 @@ class Tree:
     def runner_of(self, record: TaskRecord) -> asyncio.Task[None] | None:
         return self.live[record.id].runner if record.id in self.live else None
 
+    def jobs_of(self, record: TaskRecord) -> dict[str, Job]:
+        """Its own and its descendants', even if those have ended."""
+        return {name: job for name, job in self.jobs.items() if record in job.owner.lineage()}
+
     def accepts_mail(self, record: TaskRecord) -> bool:
         return record.id in self.live and not self.live[record.id].outcome
 
     def post(self, to: TaskRecord, text: str, *, key: str = "", sender: str | None = None) -> None:
-        self._log.record(to.id, "mail", key=key or secrets.token_hex(4), text=text, sender=sender)
+        self._journal.record(to.id, Mail(key or secrets.token_hex(4), text, sender))
         if to.id in self.live:
-            self.live[to.id].news.set()
+            self.live[to.id].woken.set()
         elif not to.parent:
-            self._on_main_mail()
+            self.on_idle_mail()
 
     async def interrupt(self) -> None:
         for task in self.live.values():
@@ -75,31 +104,30 @@ class Tree:
 
     async def stop(self, record: TaskRecord, reason: str) -> None:
         if runner := self.runner_of(record):
-            self.live[record.id].stop(Outcome("stopped", reason))
+            self.live[record.id].stop(Ended("stopped", reason))
             await asyncio.wait([runner])
         self.abandon(record, reason)
 
     def abandon(self, record: TaskRecord, reason: str) -> None:
         """Ends for good a task that was interrupted, and its descendants."""
         if record.unfinished and record.id not in self.live:
-            text = self._log.answer_of(record.id)
-            cut_short = record.status in ("limit", "failed")
-            outcome = Outcome(record.status, record.reason, text) if cut_short else Outcome("stopped", reason, text)
-            self.finish(record, outcome, abandoned=True)
+            outcome = Ended("stopped", reason, self._journal.answer_of(record.id), abandoned=True)
+            was_halted = record.status in ("limit", "failed")
+            self.finish(record, replace(outcome, status=record.status, reason=record.reason) if was_halted else outcome)
 
-    def finish(self, record: TaskRecord, outcome: Outcome, **facts: Any) -> None:
+    def finish(self, record: TaskRecord, outcome: Ended) -> None:
         """The end and the notice of it are one commit, so a parent is told exactly once, even across a crash."""
         final = record.parent is not None and not outcome.interrupted
         try:
-            with self._log.transaction():
+            with self._journal.transaction():
                 for child in record.children if final else ():
                     self.abandon(child, outcome.reason or "the task above it ended")
-                self._log.record(record.id, "end", **vars(outcome), **facts)
+                self._journal.record(record.id, outcome)
                 if final and record.parent and record.background:
                     notice = f"The background task {record.id} ({record.name}) has ended.\n\n{self.receipt(record)}"
-                    self.post(record.parent, self._log.fit(notice), sender=record.id)
+                    self.post(record.parent, self._journal.fit(notice), sender=record.id)
         except JournalError as error:
-            record.status, record.reason, record._interrupted = "failed", str(error), False
+            record.become("failed", time.time(), str(error))
         self.announce(record)
 
     def announce(self, task: TaskRecord) -> None:
@@ -118,7 +146,7 @@ class Tree:
         )
 
     def receipt(self, record: TaskRecord) -> Receipt:
-        tally, jobs = record._tally, self.jobs.all
+        tally, jobs = record.tally, self.jobs
         return Receipt(
             task_id=record.id,
             status=record.status,
@@ -127,5 +155,5 @@ class Tree:
             commands=tally.commands,
             refused=list(tally.refused),
             background=[name for name in tally.jobs if name in jobs and jobs[name].status == "running"],
-            text="" if record.id in self.live else self._log.answer_of(record.id),
+            text="" if record.id in self.live else self._journal.answer_of(record.id),
         )

@@ -1,1 +1,1 @@
-"""Folders, settings and trust."""
+"""Folders, settings, trust and secrets."""

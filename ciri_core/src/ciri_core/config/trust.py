@@ -3,70 +3,87 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .folders import Folders, write_atomically
-from .settings import read_env, read_json
+from ..files import read_env, read_json, write_atomically
+from .workspace import Folders
 
-_GENERATED = {".git", ".venv", "node_modules", "__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache"}
+_SETTINGS = "settings.json"
 
 
-def source_files(folder: Path) -> list[Path]:
-    """A folder's regular files, in order, without installed or generated ones.
+@dataclass(frozen=True)
+class TrustPart:
+    """Something in a project that is ignored until the user trusts it."""
 
-    Trust in a toolkit covers exactly these, so nothing else in its folder may be run.
-    """
-    found: list[Path] = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = set(folders) - _GENERATED
-        found += (path for name in files if (path := Path(parent, name)).is_file())
-    return sorted(found)
+    name: str
+    #: All that matters of it. If this changes, it needs trust again.
+    content: bytes
+    #: What the user is shown.
+    describe: Callable[[], str]
+    #: False if it makes no difference to this run, so that the user is not troubled with it.
+    matters: bool = True
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()
 
 
 class Trust:
-    """Trust is given part by part: `settings.json`, `.env`, `.mcp.json` and each `toolkits/NAME`.
+    """Trust is given part by part: `settings.json`, `.env`, and those that plugins name.
 
     It holds for the content that the user saw, so a part that changes needs it again.
     """
 
-    def __init__(self, folders: Folders, loose_settings: Mapping[str, Any]) -> None:
-        self._folders, self._loose_settings = folders, loose_settings
-        self._file = folders.core / "projects" / f"{_digest([os.fsencode(folders.root)])[:24]}.json"
+    def __init__(self, folders: Folders, loose: Mapping[str, Any], more: Callable[[], Iterable[TrustPart]]) -> None:
+        self._folders, self._loose, self._more = folders, loose, more
+        self._file = trust_file(folders.core, folders.root)
         self._kept = read_json(self._file)
 
-    def covers(self, part: str) -> bool:
-        return part in self._parts and self._parts[part] in self._kept.get("trusted", {}).get(part, ())
+    def covers(self, part: str | TrustPart) -> bool:
+        found = (self._own if part in (_SETTINGS, ".env") else self._parts).get(part) if isinstance(part, str) else part
+        return found is not None and found.digest in self._kept.get("trusted", {}).get(found.name, ())
 
     @property
     def pending(self) -> dict[str, str]:
         """The parts that are ignored for want of trust, each with what to show the user."""
-        return {part: self._describe(part) for part in self._ignored}
+        return {part.name: part.describe() for part in self.untrusted if part.matters}
+
+    @property
+    def untrusted(self) -> list[TrustPart]:
+        """All that `grant` would add, even if it makes no difference to this run."""
+        return [part for part in self._parts.values() if not self.covers(part)]
 
     def grant(self, *parts: str) -> None:
         """Trusts these parts, or all, as they were when the settings were last read."""
         trusted = read_json(self._file).get("trusted", {})
         for part in parts or self._parts:
             # Earlier versions stay trusted, for `ciri undo` and for switching branches.
-            trusted[part] = sorted({*trusted.get(part, ()), self._parts[part]})
+            trusted[part] = sorted({*trusted.get(part, ()), self._parts[part].digest})
         self._keep(trusted=trusted)
 
     def revoke(self) -> None:
         """Forgets all trust in this project, and the rules kept by "always"."""
         self._keep(trusted={}, always=[])
 
-    @property
-    def _ignored(self) -> list[str]:
-        return [part for part in self._parts if not self.covers(part)]
+    @cached_property
+    def settings(self) -> Mapping[str, Any]:
+        """Those of the project's settings that needed trust, and have it."""
+        # Stored trust may be from when only these keys needed it. It holds for them still, and for no others.
+        keys = ("toolkits", "providers", "browser", "web", "downloads", "mode", "permissions", "subagent")
+        earlier = {key: value for key, value in self._loose.items() if key in keys}
+        return next((each for each in (self._loose, earlier) if self.covers(_settings_part(each))), {})
 
     @property
-    def _always(self) -> list[str]:
+    def always(self) -> list[str]:
         """The rules that the user chose to keep for this project."""
         return list(self._kept.get("always", ()))
 
-    def _keep_always(self, rules: Iterable[str]) -> None:
+    def keep_always(self, rules: Iterable[str]) -> None:
+        """Internal."""
         self._keep(always=sorted({*read_json(self._file).get("always", ()), *rules}))
 
     def _keep(self, **values: Any) -> None:
@@ -74,37 +91,25 @@ class Trust:
         write_atomically(self._file, json.dumps(self._kept, indent=2).encode())
 
     @cached_property
-    def _parts(self) -> dict[str, str]:
-        """The digest of each part that the project has."""
-        project, parts = self._folders.project, {}
-        if self._loose_settings:
-            parts["settings.json"] = _digest([json.dumps(self._loose_settings, sort_keys=True).encode()])
-        for file in (project / ".env", self._folders.root / ".mcp.json"):
-            if file.is_file():
-                parts[file.name] = _digest([_content(file)])
-        for toolkit in sorted(project.glob("toolkits/*/")):
-            files = ((os.fsencode(file.relative_to(toolkit)), _content(file)) for file in source_files(toolkit))
-            parts[f"toolkits/{toolkit.name}"] = _digest(piece for pair in files for piece in pair)
-        return parts
+    def _parts(self) -> dict[str, TrustPart]:
+        return self._own | {part.name: part for part in self._more()}
 
-    def _describe(self, part: str) -> str:
-        if part == "settings.json":
-            return json.dumps(self._loose_settings, indent=2, ensure_ascii=False)
-        if part == ".env":
-            values = read_env(self._folders.project / part)
-            return "\n".join(
-                f"{name}={value if name.endswith(('URL', 'BASE')) else '…'}" for name, value in values.items()
-            )
-        if part == ".mcp.json":
-            return (self._folders.root / part).read_text(errors="replace")
-        toolkit = self._folders.project / part
-        return "Runs this code: " + ", ".join(str(file.relative_to(toolkit)) for file in source_files(toolkit))
+    @cached_property
+    def _own(self) -> dict[str, TrustPart]:
+        parts = [_settings_part(self._loose)] if self._loose else []
+        if (file := self._folders.project / ".env").is_file():
+            parts.append(TrustPart(".env", hashlib.sha256(file.read_bytes()).digest(), lambda: _describe_env(file)))
+        return {part.name: part for part in parts}
 
 
-def _content(file: Path) -> bytes:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").digest()
+def trust_file(core: Path, root: Path) -> Path:
+    return core / "projects" / f"{hashlib.sha256(os.fsencode(root)).hexdigest()[:24]}.json"
 
 
-def _digest(pieces: Iterable[bytes]) -> str:
-    return hashlib.sha256(b"\0".join(pieces)).hexdigest()
+def _settings_part(values: Mapping[str, Any]) -> TrustPart:
+    content = json.dumps(values, sort_keys=True).encode()
+    return TrustPart(_SETTINGS, content, lambda: json.dumps(values, indent=2, ensure_ascii=False))
+
+
+def _describe_env(file: Path) -> str:
+    return "\n".join(f"{k}={v if k.endswith(('URL', 'BASE', 'MODEL')) else '…'}" for k, v in read_env(file).items())

@@ -1,28 +1,29 @@
 """One agent's history, folded from the journal. It alone decides what the loop does next."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
-from ..values.messages import Message, ToolCall, message_from
-from .store import Entry
+from ..values.messages import Attachment, Message, ToolCall
+from .entries import Amended, Assigned, CallStarted, Compacted, Entry, Memo, Offered, Said, Saw
 
-KINDS = ("assign", "amend", "message", "started", "compact", "saw", "offer", "memo")
+KINDS = (Assigned, Amended, Said, CallStarted, Compacted, Saw, Offered, Memo)
 
 
 class Conversation:
     def __init__(self, entries: Iterable[Entry]) -> None:
         self.messages: list[Message] = []
         #: The agent's current assignment, and the message that opened it, once there is one.
-        self.brief: Mapping[str, Any] = {}
+        self.assignment = Assigned("", "")
         self.opening: Message | None = None
         #: The attachments of all its assignments, by name.
-        self.attachments: dict[str, Mapping[str, Any]] = {}
+        self.attachments: dict[str, Attachment] = {}
         self.call_ids: set[str] = set()
         #: Calls of the last reply that began to run.
         self.started: set[str] = set()
         #: The version of each file when this agent last read or wrote it.
         self.seen: dict[str, str] = {}
-        #: Patterns of the tools that `find_tools` or an attachment brought forward, oldest first.
+        #: Patterns of the tools that a search or an attachment brought forward, oldest first.
         self.offered: dict[str, None] = {}
         self.memos: dict[str, Any] = {}
         #: The size of the context: the provider's count at the last reply, and an estimate for the rest.
@@ -39,36 +40,36 @@ class Conversation:
         return [call for call in self._calls if call.id not in self._results]
 
     def apply(self, entry: Entry) -> None:
-        data = entry.data
-        match entry.kind:
-            case "assign":
-                if self.brief and not self.opening and "parent" in data:  # It ended before it read its last job.
-                    data = {**self.brief, **data, "text": f"{self.brief['text']}\n\n{data['text']}"}
-                self.brief, self.opening = data, None
-                self.attachments.update((item["name"], item) for item in data.get("attachments", ()))
-            case "amend":
-                self.brief = {**self.brief, **data}
-            case "message":
-                message = message_from(data["message"])
-                self._add(message)
-                self.tokens = data.get("context") or self.tokens + estimate_tokens(message)
-                self.counted = self.counted or bool(data.get("context"))
-                if data.get("opens"):
-                    self.opening = message
-            case "started":
-                self.started.add(data["call"])
-            case "compact":
-                self.messages = [
-                    message_from(data["message"]),
-                    *self.messages[len(self.messages) - data["keep"] :],
-                ]
-                self.tokens, self.counted = sum(map(estimate_tokens, self.messages)), False
-            case "saw":
-                self.seen[data["path"]] = data["version"]
-            case "offer":
-                self.offered.update(dict.fromkeys(data["tools"]))
-            case "memo":
-                self.memos[data["key"]] = data["value"]
+        match entry:
+            case Said():
+                self._add(entry.message)
+                self.tokens = entry.context or self.tokens + entry.message.estimated_tokens
+                self.counted = self.counted or bool(entry.context)
+                self.opening = entry.message if entry.opens else self.opening
+            case CallStarted():
+                self.started.add(entry.call)
+            case Assigned():
+                if (unread := self.assignment).parent and not self.opening:  # It ended before it read its last job.
+                    schema = entry.schema or unread.schema
+                    entry = replace(
+                        entry,
+                        text=f"{unread.text}\n\n{entry.text}",
+                        schema=schema,
+                        in_place_of_parent=unread.in_place_of_parent,
+                    )
+                self.assignment, self.opening = entry, None
+                self.attachments.update((item.name, item) for item in entry.attachments)
+            case Amended():
+                self.assignment = replace(self.assignment, **entry.changes)
+            case Compacted():
+                self.messages = [entry.message, *self.messages[len(self.messages) - entry.keep :]]
+                self.tokens, self.counted = sum(message.estimated_tokens for message in self.messages), False
+            case Saw():
+                self.seen[entry.path] = entry.version
+            case Offered():
+                self.offered.update(dict.fromkeys(entry.tools))
+            case Memo():
+                self.memos[entry.key] = entry.value
 
     def _add(self, message: Message) -> None:
         if message.role != "tool":
@@ -80,9 +81,3 @@ class Conversation:
         self._results[message.call_id] = message
         if len(self._results) == len(self._calls):
             self.messages += (self._results[call.id] for call in self._calls)
-
-
-def estimate_tokens(message: Message) -> int:
-    # Bytes, as a character of most other scripts takes far more of a token than a Latin letter does.
-    text = "".join([message.text, *(call.name + call.arguments for call in message.calls)])
-    return 4 + len(text.encode(errors="replace")) // 4 + 1500 * len(message.images)

@@ -2,38 +2,24 @@
 
 import json
 import sqlite3
+import subprocess
+import sys
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import CiriError
+from .entries import E, Recorded
+from .migrations import APPLICATION_ID, FORMAT, migrate
 
-FORMAT = 1
-_APPLICATION = int.from_bytes(b"ciri")
 _BUSY_SECONDS = 30
-_SCHEMA = (
-    "CREATE TABLE threads (id TEXT PRIMARY KEY, project TEXT NOT NULL)",
-    "CREATE TABLE entries (id INTEGER PRIMARY KEY, thread TEXT NOT NULL, task TEXT NOT NULL,"
-    " kind TEXT NOT NULL, at REAL NOT NULL, data TEXT NOT NULL)",
-    "CREATE INDEX entries_by_task ON entries (thread, task)",
-    f"PRAGMA application_id = {_APPLICATION}",
-    f"PRAGMA user_version = {FORMAT}",
-)
-_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class JournalError(CiriError):
     """The journal cannot be read or written."""
-
-
-class Entry(NamedTuple):
-    task: str
-    kind: str
-    at: float
-    data: Mapping[str, Any]
 
 
 class Row(NamedTuple):
@@ -45,15 +31,7 @@ class Row(NamedTuple):
     data: str
 
 
-def row_of(entry: Entry) -> Row:
-    return Row(entry.task, entry.kind, entry.at, _encode(entry.data))
-
-
-def entry_of(row: Row) -> Entry:
-    return Entry(row.task, row.kind, row.at, json.loads(row.data))
-
-
-class Journal:
+class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
 
@@ -65,11 +43,18 @@ class Journal:
                 db.execute("INSERT INTO threads VALUES (?, ?)", (thread, _text_of(new_in)))
             db.executemany("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)", [(thread, *row) for row in rows])
 
-    def read(self, thread: str, kinds: Collection[str], task: str | None = None) -> list[Entry]:
+    def read(
+        self, thread: str, kinds: Collection[type[E]], task: str | None = None, more: Sequence[Row] = ()
+    ) -> list[Recorded[E]]:
+        """`more` are rows that are not committed yet."""
+        by_name = {kind.kind: kind for kind in kinds}
         query = f"SELECT task, kind, at, data FROM entries WHERE kind IN ({','.join('?' * len(kinds))}) AND thread = ?"
-        rows = self._run(f"{query} {'AND task = ?' if task else ''} ORDER BY id", *kinds, thread, *filter(None, [task]))
+        rows = self._run(
+            f"{query} {'AND task = ?' if task else ''} ORDER BY id", *by_name, thread, *filter(None, [task])
+        )
+        rows += (row for row in more if row.kind in by_name and task in (None, row.task))
         with self._errors():
-            return [entry_of(Row(*row)) for row in rows]
+            return [Recorded(task, at, by_name[kind].from_json(json.loads(data))) for task, kind, at, data in rows]
 
     def threads(self, project: Path) -> list[str]:
         """The project's threads, the one last worked on first."""
@@ -80,12 +65,33 @@ class Journal:
         rows = self._run(f"SELECT id FROM threads WHERE project = ? ORDER BY ({latest}) DESC", _text_of(project))
         return [row[0] for row in rows]
 
+    def project_of(self, thread: str) -> Path | None:
+        rows = self._run("SELECT project FROM threads WHERE id = ?", thread) if self.path.exists() else []
+        return Path(rows[0][0]) if rows else None
+
+    def belongs(self, thread: str, project: Path) -> bool:
+        return str(self.project_of(thread)) == _text_of(project)
+
+    def recognise(self, project: Path) -> Path | None:
+        """Notes which folder this is. Returns the path that it had, if it has been renamed."""
+        path, inode = _text_of(project), str(project.stat().st_ino)
+        if self._run("SELECT 1 FROM projects WHERE path = ? AND inode = ?", path, inode):
+            return None
+        self._run("INSERT OR REPLACE INTO projects VALUES (?, ?, ?)", path, inode, born := _birth_time(project))
+        same = self._run("SELECT path FROM projects WHERE inode = ? AND born = ? AND path != ?", inode, born, path)
+        earlier = (Path(row[0]) for row in same if born)
+        return next((old for old in earlier if not (old.exists() and old.samefile(project))), None)
+
+    def move(self, old: Path, new: Path) -> None:
+        self._run("UPDATE threads SET project = ? WHERE project = ?", _text_of(new), _text_of(old))
+        self._run("DELETE FROM projects WHERE path = ?", _text_of(old))
+
     def delete(self, thread: str) -> None:
-        self._run("PRAGMA secure_delete = ON")
         with self._errors(), self._db as db:
             db.execute("BEGIN IMMEDIATE")
             db.execute("DELETE FROM entries WHERE thread = ?", (thread,))
             db.execute("DELETE FROM threads WHERE id = ?", (thread,))
+        self._run("PRAGMA wal_checkpoint(TRUNCATE)")  # The log has the text too, and lasts while others have it open.
 
     def close(self) -> None:
         """Moves the write-ahead log into the file, so that the file alone is a whole copy. It reopens on demand."""
@@ -112,18 +118,16 @@ class Journal:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         if not self.path.exists():
             self.path.touch(0o600)
-        db = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
-        if self._is_empty(db):
+        # Worker threads read from it too, when they test whose a saved result is.
+        db = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        if self._format(db) < FORMAT:
             _use_wal(db)
-            with db:
-                db.execute("BEGIN IMMEDIATE")
-                if self._is_empty(db):  # Another process may have come first.
-                    for statement in _SCHEMA:
-                        db.execute(statement)
+            migrate(db)
         db.execute("PRAGMA synchronous = NORMAL")
+        db.execute("PRAGMA secure_delete = ON")  # Or rows that move between pages would leave copies behind.
         return db
 
-    def _is_empty(self, db: sqlite3.Connection) -> bool:
+    def _format(self, db: sqlite3.Connection) -> int:
         """Also refuses a file that this ciri must not write to."""
         application, version, tables = db.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
@@ -133,14 +137,21 @@ class Journal:
                 f"The journal {self.path} has format {version}, from a newer ciri; this one reads up to {FORMAT}. "
                 "Upgrade ciri. Nothing was changed."
             )
-        if tables and application != _APPLICATION:
+        if tables and application != APPLICATION_ID:
             raise JournalError(f"{self.path} is another program's database, not a journal. Move it, or set CIRI_HOME.")
-        return not tables
+        return int(version)
 
 
 def _text_of(path: Path) -> str:
     """SQLite takes only UTF-8, which a path need not be."""
     return str(path).encode(errors="backslashreplace").decode()
+
+
+def _birth_time(folder: Path) -> str:
+    """Tells a renamed folder from a new one that got a deleted one's inode. Python cannot ask Linux for it."""
+    options = ["-c", "%.9W"] if sys.platform == "linux" else ["-f", "%FB"]
+    told = subprocess.run(["/usr/bin/env", "stat", *options, folder], capture_output=True, text=True).stdout.strip()
+    return told if told.strip("0.,") else ""
 
 
 def _use_wal(db: sqlite3.Connection) -> None:

@@ -2,15 +2,19 @@
 
 import fcntl
 import shutil
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO
 
-from ..config.folders import Folders
+from ..config.trust import trust_file
+from ..config.workspace import Folders
 from ..errors import CiriError, UsageError
-from ..values.messages import Message, message_from
-from . import ledger
-from .ledger import Ledger, RequestRecord, TaskRecord
-from .store import Journal
+from ..values.messages import Message
+from .entries import Said
+from .records import KINDS, Records, RequestRecord, TaskRecord
+from .store import JournalError, Row, Store
 
 
 class ThreadBusy(CiriError):
@@ -26,15 +30,24 @@ class ThreadRecord:
 
 
 class Threads:
-    def __init__(self, journal: Journal, folders: Folders) -> None:
-        self._journal, self._folders = journal, folders
+    def __init__(self, folders: Folders) -> None:
+        self._folders = folders
+        #: Internal.
+        self.store = Store(folders.core / "journal.db")
+        if self.store.path.exists():
+            self._follow_rename()
 
     def ids(self) -> list[str]:
         """The one last worked on comes first."""
-        return self._journal.threads(self._folders.root)
+        return self.store.threads(self._folders.root)
 
     def find(self, start: str | None = None) -> str:
-        """The id that starts this way, or the latest. Another project's threads are never found."""
+        """The id that starts this way, or the latest. Another project's threads are never found.
+
+        But a thread's whole id also finds it if its project's folder is gone, and brings that project's threads here.
+        """
+        if start and (project := self.store.project_of(start)) and not project.exists():
+            self.store.move(project, self._folders.root)
         matches = [thread for thread in self.ids() if thread.startswith(start or "")]
         if not matches:
             raise UsageError(f"This project has no thread {start!r}." if start else "This project has no threads yet.")
@@ -43,10 +56,10 @@ class Threads:
         return matches[0]
 
     def read(self, thread: str) -> ThreadRecord:
-        state = self._ledger(thread)
+        state = self.records(thread)
         if any(record.status in ("queued", "running") for record in state.tasks.values()):
             try:
-                self._lock(thread).close()
+                self.lock(thread).close()
                 state.mark_interrupted()
             except ThreadBusy:
                 pass
@@ -54,23 +67,47 @@ class Threads:
 
     def messages(self, thread: str, task: str = "main") -> list[Message]:
         """All that one agent said and was told, including what was later compacted."""
-        return [message_from(entry.data["message"]) for entry in self._journal.read(thread, ["message"], task)]
+        return [each.entry.message for each in self.store.read(thread, [Said], task)]
 
     def delete(self, thread: str) -> None:
         thread = self.find(thread)
-        with self._lock(thread):
-            self._journal.delete(thread)
-            self._journal.close()
+        with self.lock(thread):
+            self.store.delete(thread)
+            self.store.close()
             for kept in ("results", "undo"):
-                shutil.rmtree(self._folders.core / kept / thread, ignore_errors=True)
-            (self._folders.core / "locks" / thread).unlink()
+                shutil.rmtree(self.folder(kept, thread), ignore_errors=True)
+            self.folder("locks", thread).unlink()
 
-    def _ledger(self, thread: str) -> Ledger:
-        return Ledger(self._journal.read(thread, ledger.KINDS))
+    def owns(self, thread: str) -> bool:
+        """Internal."""
+        return self.store.belongs(thread, self._folders.root)
 
-    def _lock(self, thread: str) -> IO[bytes]:
-        """Held until the file is closed or the process dies."""
-        path = self._folders.core / "locks" / thread
+    def folder(self, kind: str, thread: str) -> Path:
+        """Internal."""
+        return self._folders.core / kind / thread
+
+    def records(self, thread: str) -> Records:
+        """Internal."""
+        return Records(self.store.read(thread, KINDS))
+
+    def append(self, thread: str, rows: Sequence[Row], *, is_new: bool) -> None:
+        """Internal."""
+        self.store.append(thread, rows, self._folders.root if is_new else None)
+        if is_new:
+            self._follow_rename()
+
+    def _follow_rename(self) -> None:
+        """A renamed project keeps its threads and its trust."""
+        core, root = self._folders.core, self._folders.root
+        with suppress(JournalError, OSError):  # Whatever needs the journal next will report it.
+            if old := self.store.recognise(root):
+                self.store.move(old, root)
+                if not trust_file(core, root).exists():
+                    trust_file(core, old).rename(trust_file(core, root))
+
+    def lock(self, thread: str) -> IO[bytes]:
+        """Internal. Held until the file is closed or the process dies."""
+        path = self.folder("locks", thread)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             file = path.open("ab")

@@ -1,1 +1,1 @@
-"""Rules, the one decision, and asking the user."""
+"""The one decision, and asking the user."""

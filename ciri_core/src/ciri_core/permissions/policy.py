@@ -1,19 +1,16 @@
 """The one decision: whether an action runs, asks or is refused."""
 
-from __future__ import annotations
-
-import asyncio
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ..app import App
-from ..config.folders import Folders
 from ..config.settings import MODES, Mode
+from ..config.workspace import Workspace
+from ..values.paths import PathSet
+from ..values.rules import Rule
 from ..values.subagents import Subagent
 from ..values.tools import Action, Effect, Tool
-from .rules import PathSet, Rule
 
 ALL_DECISIONS = ("approve", "edit", "reject")
 
@@ -26,25 +23,27 @@ class Verdict:
     decisions: Sequence[str] = ALL_DECISIONS
 
 
-@dataclass
-class Consent:
-    """What the user has said in one thread."""
+@dataclass(frozen=True)
+class Permissions:
+    """All that the user has said about a thread, with the rules in their order of precedence."""
 
-    #: Questions from every agent wait here, and reach the user one at a time.
-    queue: asyncio.Lock = field(default_factory=asyncio.Lock)
-    always: list[Rule] = field(default_factory=list)
-    #: A site is asked for once. That ranks with `allow` rules, so `ask` rules still hold there.
-    sites: list[Rule] = field(default_factory=list)
-    downloads: dict[str, bool] = field(default_factory=dict)
-    #: The rules for what nobody was there to approve, as an ordered set.
-    missing: dict[str, None] = field(default_factory=dict)
+    mode: Mode
+    #: The root of the project that the rules were written for.
+    project: Path
+    deny: Sequence[Rule]
+    #: `--allow`, and every "always".
+    chosen: Sequence[Rule]
+    ask: Sequence[Rule]
+    allow: Sequence[Rule]
 
 
 class Policy:
-    """The rules for one agent: the run's, and those of every agent from the main one down to it."""
+    """The rules for one agent: the thread's, and those of every agent from the main one down to it."""
 
-    def __init__(self, app: App, consent: Consent, tools: Mapping[str, Tool], agents: Sequence[Subagent]) -> None:
-        self._app, self._consent, self._tools = app, consent, tools
+    def __init__(
+        self, permissions: Permissions, workspace: Workspace, tools: Mapping[str, Tool], agents: Sequence[Subagent]
+    ) -> None:
+        self._given, self._workspace, self._tools = permissions, workspace, tools
         self._read_only = any(agent.read_only for agent in agents)
         self._interrupts = [
             (Rule.parse(rule), decisions) for agent in agents for rule, decisions in agent.interrupt_on.items()
@@ -52,72 +51,82 @@ class Policy:
 
     @property
     def mode(self) -> Mode:
-        return "read-only" if self._read_only else self._app.settings.mode
+        return "read-only" if self._read_only else self._given.mode
 
     def judge(self, tool: Tool, action: Action) -> Verdict:
         """The first of these to speak decides."""
-        settings = self._app.settings
-        needed = "read-only" if action.implied else least_mode(action, self._app.folders)
-        by_mode = needed is not None and MODES.index(needed) <= MODES.index(settings.mode)
+        given = self._given
+        needed = "read-only" if action.implied else _least_mode(action, self._workspace)
+        by_mode = needed is not None and MODES.index(needed) <= MODES.index(given.mode)
         allowed = Verdict("allowed" if by_mode else "granted")
 
-        def speaking(rules: Iterable[Rule | str], *, restricts: bool) -> Rule | None:
-            parsed = (Rule.parse(rule) if isinstance(rule, str) else rule for rule in rules)
-            return next((rule for rule in parsed if self._binds(rule, tool, action, restricts)), None)
+        def speaking(rules: Iterable[Rule], *, restricts: bool) -> Rule | None:
+            return next((rule for rule in rules if self._binds(rule, tool, action, restricts)), None)
 
-        if rule := speaking(settings.permissions.deny, restricts=True):
+        if rule := speaking(given.deny, restricts=True):
             return Verdict("refused", f"the rule {rule} denies it")
         # A read-only agent may still read wherever the run's mode lets it.
-        if needed != "read-only" and (settings.mode == "read-only" or (self._read_only and action.effect != "read")):
+        if needed != "read-only" and (given.mode == "read-only" or (self._read_only and action.effect != "read")):
             return Verdict("refused", "this work is read-only")
-        if speaking([*self._app._allowed, *self._consent.always, *self._app.trust._always], restricts=False):
+        if action.always_asks:
+            named = self.rule_for(tool, action) in (*given.chosen, *given.allow)
+            return Verdict("granted") if named else Verdict("ask", decisions=("approve", "reject"))
+        if speaking(given.chosen, restricts=False):
             return allowed
         if lists := [decisions for rule, decisions in self._interrupts if speaking([rule], restricts=True)]:
             shared = [decision for decision in ALL_DECISIONS if all(decision in each for each in lists)]
             return Verdict("ask", decisions=shared or ["reject"])
-        if speaking(settings.permissions.ask, restricts=True):
+        if speaking(given.ask, restricts=True):
             return Verdict("ask")
-        if by_mode or speaking([*settings.permissions.allow, *self._consent.sites], restricts=False):
-            return allowed
-        return Verdict("ask")
+        return allowed if by_mode or speaking(given.allow, restricts=False) else Verdict("ask")
+
+    def rule_for(self, tool: Tool, action: Action) -> Rule:
+        """The narrowest rule that allows the action. A command's use of a file is allowed as a file tool's."""
+        if action.path and tool.effects and action.effect not in tool.effects:
+            tool = next((t for t in self._tools.values() if t.file_argument and action.effect in t.effects), tool)
+        return Rule.for_action(tool, action, self._workspace.root)
 
     def off_limits(self, effect: Effect, granted: Sequence[Path]) -> PathSet:
         """What asks is not off limits to a call that was `granted` a path inside it."""
-        settings, folders = self._app.settings, self._app.folders
 
-        def globs(rules: Iterable[Rule]) -> list[str]:
-            guarding = (rule for rule in rules if rule.pattern and self._is_path_rule(rule, effect))
-            return [glob for rule in guarding for glob in rule.paths(folders.root, restricts=True).globs]
+        def paths(rules: Iterable[Rule]) -> PathSet:
+            guarding = [rule for rule in rules if self._is_path_rule(rule, effect)]
+            sets = (rule.paths(root, restricts=True) for rule in guarding for root in self._roots(restricts=True))
+            return PathSet(*(glob for each in sets for glob in each.globs))
 
-        asking = globs([*map(Rule.parse, settings.permissions.ask), *(rule for rule, _ in self._interrupts)])
-        if settings.mode != "full":
-            asking += folders.private.globs
-        asking = [glob for glob in asking if not any(path in PathSet(glob) for path in granted)]
-        return PathSet(*globs(map(Rule.parse, settings.permissions.deny)), *asking)
+        asking = paths([*self._given.ask, *(rule for rule, _ in self._interrupts)])
+        if self._given.mode != "full":
+            asking |= self._workspace.private
+        return paths(self._given.deny) | asking.opened_for(granted)
 
     def _binds(self, rule: Rule, tool: Tool, action: Action, restricts: bool) -> bool:
-        if rule.pattern is None:
-            return rule.names(tool)
         if rule.names(tool):
             applies = rule.is_whole or action.effect in tool.effects or not tool.effects
         elif action.path:
             applies = self._is_path_rule(rule, action.effect)
         else:  # `execute(rm:*)` also denies a script's `rm`, but allows only the tool that it names.
             shares_effect = rule.tool in self._tools and action.effect in self._tools[rule.tool].effects
-            applies = restricts and shares_effect and action.effect != "read"
-        return applies and rule.matches(action, self._app.folders.root, restricts=restricts)
+            applies = restricts and shares_effect and action.effect != "read" and not rule.is_whole
+        return applies and any(rule.matches(action, root, restricts=restricts) for root in self._roots(restricts))
+
+    def _roots(self, restricts: bool) -> Iterable[Path]:
+        """In another workspace, a guard holds there and in the project too."""
+        return dict.fromkeys([self._workspace.root, *([self._given.project] if restricts else [])])
 
     def _is_path_rule(self, rule: Rule, effect: Effect) -> bool:
-        return rule.tool in self._tools and set(self._tools[rule.tool].effects) == {effect}
+        """Such a rule binds every tool's use of those files."""
+        if not (tool := self._tools.get(rule.tool)) or not rule.pattern or set(tool.effects) != {effect}:
+            return False
+        return bool(tool.file_argument) or not rule.is_whole
 
 
-def least_mode(action: Action, folders: Folders) -> Mode | None:
+def _least_mode(action: Action, workspace: Workspace) -> Mode | None:
     """The strictest mode in which the action runs unasked."""
     path = action.path and action.path.resolve()
     if action.effect == "account":
         return None
-    if action.harmless or (action.effect == "read" and (not path or folders.readable(path))):
+    if action.harmless or (action.effect == "read" and (not path or workspace.readable(path))):
         return "read-only"
-    if action.effect == "write" and path and folders.writable(path):
-        return "ask" if path.is_relative_to(folders.drafts) else "workspace"
-    return "workspace" if action.sandboxed else "full"
+    if action.effect == "write" and path and workspace.writable(path):
+        return "ask" if path.is_relative_to(workspace.root / ".ciri/drafts") else "workspace"
+    return "workspace" if action.sandboxed and workspace.is_project else "full"

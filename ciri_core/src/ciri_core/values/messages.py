@@ -43,6 +43,21 @@ class Message:
     #: Provider's fields that must be sent back with this message, such as reasoning. Plain JSON.
     extra: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def estimated_tokens(self) -> int:
+        # Bytes, as a character of most other scripts takes far more of a token than a Latin letter does.
+        text = "".join([self.text, *(call.name + call.arguments for call in self.calls)])
+        return 4 + len(text.encode(errors="replace")) // 4 + 1500 * len(self.images)
+
+
+@dataclass(frozen=True)
+class Section:
+    """Text for an agent's prompt."""
+
+    text: str
+    #: It depends on the request, so it goes in the user's turn and the system prompt stays cacheable.
+    varies: bool = False
+
 
 @dataclass(frozen=True)
 class Attachment:
@@ -51,7 +66,7 @@ class Attachment:
     name: str
     text: str = ""
     images: tuple[Image, ...] = ()
-    #: Names or patterns of tools to offer at once, without `find_tools`.
+    #: Names or patterns of tools to offer at once, without a search.
     tools: tuple[str, ...] = ()
 
 

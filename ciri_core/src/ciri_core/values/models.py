@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Any, Literal, get_args
 
 from .messages import Message
-
-if TYPE_CHECKING:
-    from ..context import Context
-    from ..thread import Thread
-    from .tools import Tool
+from .tools import Tool
 
 Effort = Literal["low", "medium", "high", "max"]
 EFFORTS: tuple[Effort, ...] = get_args(Effort)
@@ -52,8 +48,8 @@ class Prompt:
     tools: tuple[Tool, ...]
     #: Takes each piece of the reply's text as it arrives.
     on_text: Callable[[str], None]
-    #: The agent that calls.
-    context: Context
+    #: The `Context` of the agent that calls.
+    context: Any
     #: How hard to think. None leaves it to the provider.
     effort: Effort | None = None
     #: The most that the budget lets this reply write, reasoning included. None if the model's own limit is less.
@@ -83,18 +79,3 @@ class Model:
     #: Blocking work that makes the first call quicker. The REPL runs it in a thread while the user types.
     warm_up: Callable[[], object] | None = None
     max_output_tokens: int | None = None
-
-
-@dataclass(frozen=True)
-class Provider:
-    """Serves the models named `NAME/…`. The provider named `*` serves those that no other does."""
-
-    name: str
-    #: Takes the whole name, with a slash. It must be quick, and raises `UsageError` for a missing key.
-    model: Callable[[Thread, str], Model]
-    #: Variables that may hold its key, the usual one first. Commands never inherit them.
-    key_variables: tuple[str, ...] = ()
-    #: Used when no model is set and this is the first provider with a key.
-    default_model: str | None = None
-    #: Its chat models that can call tools, by whole name.
-    prices: Callable[[], Mapping[str, Price]] = dict

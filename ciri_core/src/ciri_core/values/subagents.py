@@ -5,13 +5,10 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..permissions.rules import Rule
 from .models import Effort
-
-if TYPE_CHECKING:
-    from ..context import Context
+from .rules import Rule
 
 _SOURCES = ("built-in", "plugin", "core", "project")
 
@@ -28,7 +25,7 @@ class Subagent:
     #: How hard its model thinks. None is the parent's.
     effort: Effort | None = None
     #: Names, patterns such as `wiki__*`, narrowed tools such as `execute(git:*)`, or `all`.
-    #: None is every tool but delegation and the browser.
+    #: None is every tool but delegation and `SpecialistTools`.
     tools: Sequence[str] | None = None
     #: Taken away from `tools`, and written the same way.
     without_tools: Sequence[str] = ()
@@ -53,9 +50,9 @@ class Subagent:
     token_budget: int | None = None
     max_cost_usd: float | None = None
     timeout_seconds: float | None = None
-    #: Runs in place of the model loop, and returns the answer. It may call `context.converse()` for that
-    #: loop. It starts again after a crash, so it keeps its progress with `context.once`.
-    run: Callable[[Context], Awaitable[str]] | None = None
+    #: Takes a `Context`, runs in place of the model loop, and returns the answer. It may call `context.converse()`
+    #: for that loop. It starts again after a crash, so it keeps its progress with `context.once`.
+    run: Callable[[Any], Awaitable[str]] | None = None
     #: `built-in`, `plugin`, `core`, `project` or another tool's name, in order of precedence.
     source: str = "plugin"
     path: Path | None = None

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, 
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
@@ -15,9 +15,6 @@ from pydantic.json_schema import GenerateJsonSchema
 from ..errors import ToolError
 from ..schemas import violations
 from .messages import Image
-
-if TYPE_CHECKING:
-    from ..context import Context
 
 Effect = Literal["read", "write", "execute", "network", "account"]
 Actions = Callable[..., "Iterable[Action] | Awaitable[Iterable[Action]]"]
@@ -41,6 +38,12 @@ class Action:
     implied: bool = False
     #: What the user is shown when asked: a unified diff, a command or a plan. A function is called only then.
     preview: str | Callable[[], str] = ""
+    #: Shown below the preview: what else a yes would mean, such as where a command will run.
+    note: str = ""
+    #: What an "always" is tied to besides the target: a command's folder, or a digest of a script's text.
+    within: str = ""
+    #: It asks each time, in every mode. Only an allow rule for exactly its target lets it through.
+    always_asks: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,11 +68,18 @@ class Tool:
     #: Called like `run`, before it, and may be async: what this call would do. By default, each effect with no
     #: target. It changes nothing, and may raise `ToolError` to spare the user a question about a hopeless call.
     actions: Actions | None = None
-    #: A name by which rules cover several tools. An agent gets the families `delegation` and `browser`
-    #: only by naming their tools, or `all`.
+    #: A name by which rules cover several tools. An agent gets `delegation`, and any family that is a
+    #: `SpecialistTools`, only by naming their tools, or `all`.
     family: str = ""
     #: Checks a call's arguments and returns those for `run`. By default they must fit `parameters`.
     parse: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None
+    #: For a general tool that reads or writes one file: the argument with its path. Rules for other tools' use of
+    #: files name the first such tool, and the one that reads also reads attachments.
+    file_argument: str = ""
+
+    @property
+    def only_reads(self) -> bool:
+        return set(self.effects) <= {"read"}
 
     @property
     def schema(self) -> Mapping[str, Any]:
@@ -81,16 +91,30 @@ class Tool:
 class Toolset:
     """Tools that take time to list, all named `NAME__…`.
 
-    `load` is awaited at most once a request, when an agent that may use them starts. If an agent has
-    many such tools, it is offered `find_tools` in their place.
+    `load` is awaited at most once a request, when an agent that may use them starts.
     """
 
     name: str
     load: Callable[[], Awaitable[Sequence[Tool]]]
 
 
+@dataclass(frozen=True)
+class SpecialistTools:
+    """Says that a family of tools is only for subagents that name them, and not for the main agent."""
+
+    family: str
+
+
+@dataclass(frozen=True)
+class ToolSearch:
+    """Takes the place of toolsets' tools for an agent that has over `above` of them. It calls `Context.offer`."""
+
+    tool: Tool
+    above: int
+
+
 def tool(
-    *, effects: Collection[Effect], actions: Actions | None = None, family: str = ""
+    *, effects: Collection[Effect], actions: Actions | None = None, family: str = "", file_argument: str = ""
 ) -> Callable[[Callable[..., Awaitable[str | ToolResult]]], Tool]:
     """Makes a tool of `async def name(context, ...)`. The model reads its docstring and its typed parameters.
 
@@ -114,7 +138,7 @@ def tool(
 
         schema = cache(lambda: arguments().model_json_schema(schema_generator=_TerseSchema))
         description = " ".join((function.__doc__ or "").split())
-        return Tool(function.__name__, description, schema, function, effects, actions, family, parse)
+        return Tool(function.__name__, description, schema, function, effects, actions, family, parse, file_argument)
 
     return decorate
 
@@ -125,12 +149,6 @@ def parse_arguments(tool: Tool, given: Mapping[str, Any]) -> Mapping[str, Any]:
     if problems := violations(given, tool.schema):
         raise ToolError(f"Wrong arguments. {problems}")
     return given
-
-
-async def actions_of(tool: Tool, context: Context, arguments: Mapping[str, Any]) -> list[Action]:
-    stated = tool.actions(context, **arguments) if tool.actions else []
-    actions = list(await stated if inspect.isawaitable(stated) else stated)
-    return actions or [Action(effect) for effect in tool.effects] or [Action("read")]
 
 
 def _arguments_of(function: Callable[..., Any]) -> type[BaseModel]:

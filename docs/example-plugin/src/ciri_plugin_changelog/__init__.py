@@ -4,7 +4,7 @@ from ciri_core import Action, Context, Route, Subagent, TrainerStep, hookimpl, t
 
 
 def changelog(context: Context):
-    return context.app.folders.root / "CHANGELOG.md"
+    return context.workspace.root / "CHANGELOG.md"
 
 
 def writing(context: Context, entry: str):

@@ -10,7 +10,7 @@ def ciri_providers() -> Provider:
 
         return open_model(thread, name)
 
-    return Provider("local", model)
+    return Provider("local", model, standalone=True)
 
 
 @hookimpl

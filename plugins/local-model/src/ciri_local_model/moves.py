@@ -102,7 +102,7 @@ def known_paths(context: Context, mentions: Iterable[str]) -> tuple[list[str], l
     files, folders = [], ["."]
     for mention in list(dict.fromkeys(mentions))[:_MOST_PATHS]:
         try:
-            path = context.app.folders.cwd / mention
+            path = context.workspace.cwd / mention
             if path.is_file():
                 files.append(mention)
             elif path.is_dir():

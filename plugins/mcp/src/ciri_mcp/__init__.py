@@ -5,12 +5,38 @@ The toolkit builder may use `ciri_mcp.candidates`. Every other module is private
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import click
 
-from ciri_core import App, Attachment, Check, Context, Mention, Section, SlashCommand, Thread, Toolset, hookimpl
+from ciri_core import (
+    App,
+    Attachment,
+    Check,
+    Context,
+    Mention,
+    Section,
+    Setting,
+    SlashCommand,
+    Thread,
+    Toolset,
+    TrustPart,
+    hookimpl,
+)
+
+from .trust import TOOLKITS, trust_parts
 
 __all__: list[str] = []
+
+
+@hookimpl
+def ciri_settings() -> Setting[Any]:
+    return TOOLKITS
+
+
+@hookimpl
+def ciri_trust(app: App) -> Iterator[TrustPart]:
+    return trust_parts(app)
 
 
 @hookimpl

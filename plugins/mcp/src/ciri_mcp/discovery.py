@@ -9,6 +9,7 @@ from ciri_core import App, UsageError, read_json
 
 from .definitions import Toolkit
 from .names import toolkit_name
+from .trust import TOOLKITS
 
 
 def find_toolkits(app: App) -> list[Toolkit]:
@@ -30,8 +31,8 @@ def find_toolkits(app: App) -> list[Toolkit]:
 def _in_settings(app: App) -> Iterator[Toolkit]:
     core, project = app.folders.core / "settings.json", app.folders.project / "settings.json"
     own = _entries_of(project) if project != core else {}
-    trusted = app.trust.covers("settings.json")
-    for key, written in app.settings.toolkits.items():
+    trusted = TOOLKITS.key in app.trust.settings
+    for key, written in app.setting(TOOLKITS).items():
         if trusted and key in own:
             yield _from_entry(app, Toolkit(toolkit_name(key), "project", project), key, written)
         else:

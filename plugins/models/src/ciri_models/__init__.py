@@ -2,11 +2,18 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
-from ciri_core import App, Check, Finding, Model, Provider, Thread, hookimpl
+from ciri_core import App, Check, Finding, Model, Provider, Setting, Thread, hookimpl
 
 from .catalog import prices
 from .services import services
+from .settings import MODEL_INFO, PROVIDERS
+
+
+@hookimpl
+def ciri_settings() -> list[Setting[Any]]:
+    return [PROVIDERS, MODEL_INFO]
 
 
 @hookimpl

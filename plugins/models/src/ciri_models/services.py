@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from ciri_core import App
 
 from .catalog import is_provider
+from .settings import PROVIDERS
 
 Format = Literal["chat", "anthropic", "responses", "gemini", "ollama", "litellm"]
 
@@ -121,7 +122,7 @@ _KNOWN = (
 def services(app: App) -> dict[str, Service]:
     """By name. An endpoint in the settings beats a known service, whose key it is not given."""
     named = {service.name: service for service in _KNOWN}
-    for name, endpoint in app.settings.providers.items():
+    for name, endpoint in app.setting(PROVIDERS).items():
         keys = (endpoint.api_key_env,) if endpoint.api_key_env else ()
         hidden = named[name].keys + named[name].secrets if name in named else ()
         named[name] = Service(

@@ -10,6 +10,7 @@ from ciri_core import App, UsageError
 
 from .catalog import Facts, described, facts_about, is_provider
 from .services import Format, Service, conventional, services
+from .settings import MODEL_INFO
 
 IDLE_VARIABLE = "CIRI_MODEL_IDLE_SECONDS"
 _IDLE_SECONDS = 300
@@ -78,7 +79,7 @@ def target_of(app: App, name: str) -> Target:
 
 def _model_info(app: App, *names: str) -> Mapping[str, float]:
     """What the settings say of a model, by the first of its names that they have."""
-    found = (info for name in names if (info := app.settings.model_info.get(name)))
+    found = (info for name in names if (info := app.setting(MODEL_INFO).get(name)))
     return next((info.model_dump(exclude_none=True) for info in found), {})
 
 

@@ -8,7 +8,6 @@ import shutil
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
 from ciri_core import CiriError, Progressed, Route, Subagent, Thread, one_line
 
@@ -29,25 +28,26 @@ async def route(thread: Thread, request: str, subagents: Sequence[Subagent], fol
     is_part = subagents and not any(profile.built_in for profile in profiles)
     meanings = None
     if model.is_needed(subagents) or (is_part and model.is_needed(thread.app.roster().subagents)):
-        meanings = await _embedders.setdefault(thread, _Embedder()).meanings(thread, profiles)
+        meanings = await thread.stash(_Embedder).meanings(profiles)
     return _router(profiles).route(request, follow_up, meanings)
 
 
 class _Embedder:
     """One thread's use of the model. After a failure, the thread stays with keywords."""
 
-    def __init__(self) -> None:
+    def __init__(self, thread: Thread) -> None:
+        self._thread = thread
         self._lock = asyncio.Lock()
         self._encoder: Encoder | None = None
         self._failed = False
         self._indexes: dict[Sequence[Profile], Meanings] = {}
 
-    async def meanings(self, thread: Thread, profiles: Sequence[Profile]) -> Meanings | None:
+    async def meanings(self, profiles: Sequence[Profile]) -> Meanings | None:
         def progress(done: int, total: int) -> None:
-            thread.emit(Progressed("main", "Indexing subagents", done, total))
+            self._thread.emit(Progressed("main", "Indexing subagents", done, total))
 
         async with self._lock:
-            if not (encoder := await self._load(thread)):
+            if not (encoder := await self._load(self._thread)):
                 return None
             meanings = self._indexes.pop(profiles, None) or await encoder.index(profiles, progress)
             self._indexes[profiles] = meanings
@@ -86,4 +86,3 @@ def _open(thread: Thread) -> Encoder:
 
 
 _router = lru_cache(_KEPT_INDEXES)(Router)
-_embedders: WeakKeyDictionary[Thread, _Embedder] = WeakKeyDictionary()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from ciri_core import Action, CiriError, Context, LimitReached, ToolError, TrainerStep
+from ciri_core import Action, CiriError, Context, LimitReached, Refusal, TrainerStep
 
 from .memory import memory_path
 from .record import upgrade
@@ -76,9 +76,8 @@ class _Cycle:
                 actions.append(Action("write", path=memory_path(self._context.app, name), implied=True))
         try:
             await self._context.permit(*actions)
-        except ToolError as refusal:
-            # The refusal's last sentence is meant for a model.
-            raise _NotApproved(str(refusal).removesuffix(" Do not try to get around this.")) from None
+        except Refusal as refusal:
+            raise _NotApproved(f"Refused: {refusal.reason}.") from None
         await self.run("build")
 
     def report(self, *closing: str) -> str:

@@ -1,15 +1,23 @@
 """Web search, crawling and the user's own browser."""
 
 import sys
+from typing import Any
 
-from ciri_core import Check, Event, Finding, SlashCommand, Thread, Tool, ToolStarted, hookimpl
+from ciri_core import Check, Event, Finding, Setting, SlashCommand, SpecialistTools, Thread, Tool, ToolStarted, hookimpl
+
+from .settings import BROWSER, WEB
 
 
 @hookimpl
-def ciri_tools() -> list[Tool]:
+def ciri_settings() -> list[Setting[Any]]:
+    return [BROWSER, WEB]
+
+
+@hookimpl
+def ciri_tools() -> list[Tool | SpecialistTools]:
     from .tools import TOOLS
 
-    return TOOLS
+    return [*TOOLS, SpecialistTools("browser")]
 
 
 @hookimpl

@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING
 
 from ciri_core import App, ToolError, one_line, spawn
 
+from .settings import BROWSER
+
 if TYPE_CHECKING:
     from playwright.async_api import Browser
 
@@ -45,7 +47,7 @@ ALLOW_DEBUGGING = "allow remote debugging at chrome://inspect/#remote-debugging 
 
 
 def executable(app: App) -> str:
-    if chosen := app.settings.browser.executable:
+    if chosen := app.setting(BROWSER).executable:
         if found := shutil.which(Path(chosen).expanduser()):
             return found
         raise ToolError(f"The setting browser.executable names {chosen}, which is not a program.")
@@ -65,7 +67,7 @@ def everyday_profiles() -> list[Path]:
 
 def chosen_profile(app: App) -> Path:
     """The one in the settings, else one that is open for debugging, else ciri's own."""
-    if setting := app.settings.browser.profile:
+    if setting := app.setting(BROWSER).profile:
         return app.folders.core / Path(setting).expanduser()
     return next(filter(debugging_address, everyday_profiles()), own_profile(app))
 

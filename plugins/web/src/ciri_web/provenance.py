@@ -33,8 +33,8 @@ _threads: WeakKeyDictionary[Thread, Provenance] = WeakKeyDictionary()
 class Provenance:
     def __init__(self, thread: Thread) -> None:
         self._file = thread.results / ".given-urls"
-        self._from_user: set[str] = set()
-        self._user_texts = 0
+        self.from_user: set[str] = set()
+        self.texts_read = 0
         #: For each URL that a web result gave: whether that result came from a private address.
         self._from_web: dict[str, bool] = {}
         self._from_models: set[str] = set()
@@ -45,15 +45,15 @@ class Provenance:
         for task in thread.main.walk():
             for message in thread.app.threads.messages(thread.id, task.id):
                 for call in message.calls:
-                    self._note_call(call.name, json.loads(call.arguments))
+                    self.note_call(call.name, json.loads(call.arguments))
 
     @classmethod
     def of(cls, thread: Thread) -> Provenance:
         if thread not in _threads:
             _threads[thread] = cls(thread)
         known, texts = _threads[thread], thread.user_texts
-        known._from_user.update(key for text in texts[known._user_texts :] for key in _keys_in(text))
-        known._user_texts = len(texts)
+        known.from_user.update(key for text in texts[known.texts_read :] for key in _keys_in(text))
+        known.texts_read = len(texts)
         return known
 
     def allows(self, url: URL) -> bool:
@@ -62,7 +62,7 @@ class Provenance:
 
     def may_be_private(self, url: URL) -> bool:
         """Whether the user gave it, or a page that is itself private."""
-        return _key(url) in self._from_user or self._from_web.get(_key(url), False)
+        return _key(url) in self.from_user or self._from_web.get(_key(url), False)
 
     def record(self, urls: Iterable[URL], *, private: bool) -> None:
         """Notes the URLs of a web result, for this run and for later ones in the thread."""
@@ -72,7 +72,7 @@ class Provenance:
         with self._file.open("a") as file:
             file.writelines(f"{'private' if private else 'public'} {key}\n" for key in new)
 
-    def _note_call(self, tool: str, arguments: Mapping[str, Any]) -> None:
+    def note_call(self, tool: str, arguments: Mapping[str, Any]) -> None:
         for name, value in () if tool in _DELEGATION else arguments.items():
             text = str(value)
             if name == "url":  # Opening a page does not plant its own address, but may plant one that is inside it.
@@ -83,7 +83,7 @@ class Provenance:
 
 def note_call(thread: Thread, tool: str, arguments: Mapping[str, Any]) -> None:
     if known := _threads.get(thread):
-        known._note_call(tool, arguments)
+        known.note_call(tool, arguments)
 
 
 def urls_in(text: str, pattern: re.Pattern[str] = _FULL_URL) -> Iterator[URL]:

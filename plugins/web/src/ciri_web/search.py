@@ -11,6 +11,7 @@ from ciri_core import Context, ToolError, one_line
 from .addresses import link_from, web_url
 from .network import leads_inside
 from .provenance import Provenance
+from .settings import WEB
 from .untrusted import untrusted
 
 _DUCKDUCKGO = "https://html.duckduckgo.com/html/"
@@ -24,7 +25,7 @@ _Hit = tuple[str, str, str]
 async def search(context: Context, query: str) -> str:
     if not 0 < len(query.strip()) <= _LONGEST_QUERY:
         raise ToolError(f"Give a query of 1 to {_LONGEST_QUERY} characters.")
-    endpoint = web_url(context.app.settings.web.search_url or _DUCKDUCKGO)
+    endpoint = web_url(context.app.setting(WEB).search_url or _DUCKDUCKGO)
     answer: Future[list[_Hit]] = Future()
     # ddgs blocks. A daemon thread, unlike an executor's, does not hold up the exit after Ctrl-C.
     threading.Thread(target=_ask, args=(str(endpoint), query, answer), daemon=True).start()

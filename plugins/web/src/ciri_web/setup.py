@@ -5,6 +5,7 @@ from pathlib import Path
 from ciri_core import Finding, Question, Thread, ToolError, UsageError
 
 from . import chrome, converter, tabs
+from .settings import BROWSER
 
 _AUTOMATIC = "Automatic: the running browser if it allows debugging, else ciri's own profile"
 _OTHER = "Another folder"
@@ -24,7 +25,7 @@ async def change_profile(thread: Thread, folder: str) -> str:
     lines = [f"The browser profile is now {now}."]
     if profile and now != profile:
         lines = [f"Saved, but this project's settings choose {now}."]
-    if app.settings.browser.cdp_url:
+    if app.setting(BROWSER).cdp_url:
         lines.append("It is not used while the setting browser.cdp_url names a running browser.")
     elif chrome.data_folder(now) in chrome.everyday_profiles() and not chrome.debugging_address(now):
         lines.append(f"That is an everyday profile: open it, and {chrome.ALLOW_DEBUGGING}.")
@@ -45,7 +46,7 @@ def _is_profile(folder: Path) -> bool:
 
 async def check_browser(thread: Thread) -> Finding:
     app, profile = thread.app, chrome.chosen_profile(thread.app)
-    if address := app.settings.browser.cdp_url:
+    if address := app.setting(BROWSER).cdp_url:
         try:
             async with chrome.connected(address) as browser:
                 return Finding("ok", f"version {browser.version} answers at browser.cdp_url")
@@ -59,7 +60,7 @@ async def check_browser(thread: Thread) -> Finding:
         return Finding("ok", f"{chrome.executable(app)} will be started on {profile}")
     except ToolError:
         remedy = "Install Chrome, Chromium or Edge, or set browser.executable to one."
-        if chosen := app.settings.browser.executable:
+        if chosen := app.setting(BROWSER).executable:
             return Finding("failed", f"browser.executable names {chosen}, which is not a program", remedy)
         return Finding("warning", "none found, so pages that need JavaScript or a login cannot be read", remedy)
 

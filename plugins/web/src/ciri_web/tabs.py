@@ -14,6 +14,7 @@ from ciri_core import Thread, ToolError, one_line
 
 from . import chrome
 from .idle import PATIENCE_SECONDS, Traffic
+from .settings import BROWSER
 from .view import View
 
 KEY = "the user's browser"
@@ -120,7 +121,7 @@ async def _session(thread: Thread) -> AsyncIterator[Browser]:
 
 def _reach(thread: Thread) -> AbstractAsyncContextManager[Browser]:
     profile = chrome.chosen_profile(thread.app)
-    if address := thread.app.settings.browser.cdp_url or chrome.debugging_address(profile):
+    if address := thread.app.setting(BROWSER).cdp_url or chrome.debugging_address(profile):
         return chrome.connected(address)
     if chrome.is_in_use(profile):
         raise ToolError(f"A browser is running on {profile}. The user must close it, or {chrome.ALLOW_DEBUGGING}.")

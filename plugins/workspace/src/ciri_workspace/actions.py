@@ -46,7 +46,7 @@ class Plan:
 def plan(context: Context, text: str, *, sandbox: bool) -> Plan:
     """`sandbox` says that the line will run in one, unless it gets a permission that the mode does not give."""
     line = parse(text)
-    steps, hints = list(_with_places(line, context.app.folders.cwd)), implied(context, line)
+    steps, hints = list(_with_places(line, context.workspace.cwd)), implied(context, line)
     if not line.understood or not steps or (files := _redirects(context, line, steps)) is None:
         # No rule for a command inside it matches this.
         whole = Action("execute", f"bash -c {shlex.quote(text)}", sandboxed=sandbox, preview=text)
@@ -118,7 +118,7 @@ def _redirects(context: Context, line: Line, steps: Sequence[tuple[Command, _Pla
         if not name or redirect.file.pattern or not places:
             return None
         for path in sorted({place / name for place in places}):
-            readable = not redirect.writes and context.app.folders.readable(Path(os.path.realpath(path)))
+            readable = not redirect.writes and context.workspace.readable(Path(os.path.realpath(path)))
             actions.append(Action("write" if redirect.writes else "read", path=path, harmless=readable))
     return actions
 
@@ -126,7 +126,7 @@ def _redirects(context: Context, line: Line, steps: Sequence[tuple[Command, _Pla
 def _stays_in_sandbox(context: Context, file: Action) -> bool:
     assert file.path
     path = Path(os.path.realpath(file.path))
-    return path.parent == Path("/tmp") or (file.effect == "write" and context.app.folders.writable(path))
+    return path.parent == Path("/tmp") or (file.effect == "write" and context.workspace.writable(path))
 
 
 def implied(context: Context, line: Line) -> list[Action]:
@@ -137,7 +137,7 @@ def implied(context: Context, line: Line) -> list[Action]:
         return any(Path(form(str(path))) in guarded[effect] for form in (os.path.realpath, os.path.normpath))
 
     actions: list[Action] = []
-    pending = [(line, context.app.folders.cwd, 0)]
+    pending = [(line, context.workspace.cwd, 0)]
     while pending:
         inner, start, depth = pending.pop()
         place = start

@@ -82,7 +82,7 @@ async def execute(
     script = command if context.mode == "full" else plan.script
 
     async def finish(script: str, seconds: float | None) -> str:
-        ending = await run.finish([installed("bash", context.app.folders.root), "-c", "--", script, "bash"], seconds)
+        ending = await run.finish([installed("bash", context.workspace.root), "-c", "--", script, "bash"], seconds)
         return f"{ending}\n{run.hint}".strip()
 
     if run_in_background:

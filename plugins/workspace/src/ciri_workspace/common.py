@@ -29,7 +29,7 @@ def fitting(lines: Iterable[str], characters: int) -> list[str]:
 
 def shown(context: Context, path: Path) -> str:
     """A resolved path as the model should write it: from the current folder, if it is in the project."""
-    folders = context.app.folders
+    folders = context.workspace
     text = os.path.relpath(path, folders.cwd) if path.is_relative_to(folders.root) else path
     return os.fsencode(text).decode(errors="replace")
 

@@ -19,7 +19,7 @@ def _writes(context: Context, file_path: str, content: str) -> list[Action]:
     return [_change(context, file_path, lambda before: _styled_like(before, content))]
 
 
-@tool(effects={"write"}, actions=_writes)
+@tool(effects={"write"}, actions=_writes, file_argument="file_path")
 async def write_file(context: Context, file_path: str, content: str) -> str:
     """Create a file, with its folders, or replace it whole."""
     if file_path.endswith("/"):
@@ -40,7 +40,7 @@ def _edits(context: Context, file_path: str, old_string: str, new_string: str, r
     ]
 
 
-@tool(effects={"write"}, actions=_edits)
+@tool(effects={"write"}, actions=_edits, file_argument="file_path")
 async def edit_file(
     context: Context, file_path: str, old_string: str, new_string: str, replace_all: bool = False
 ) -> str:

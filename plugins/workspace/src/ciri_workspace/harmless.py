@@ -33,7 +33,7 @@ def expanded(word: Word, place: Path) -> list[str] | None:
 
 class Prover:
     def __init__(self, context: Context) -> None:
-        self._app, self._folders = context.app, context.app.folders
+        self._app, self._folders = context.app, context.workspace
         self._off_limits = context.off_limits("read")
 
     def harmless(self, command: Command, place: Path, *, masked: bool) -> bool:

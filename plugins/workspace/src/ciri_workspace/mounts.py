@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from ciri_core import App, ToolError
+from ciri_core import ToolError, Workspace
 
 from .harmless import GUARDED_GIT
 from .paths import is_repository, matching
@@ -92,9 +92,9 @@ class Mounts:
                 self.show(parent, writable=True)
 
 
-def show_only_project(mounts: Mounts, app: App, scratch: Path | None) -> None:
+def show_only_project(mounts: Mounts, folders: Workspace, results: Path, scratch: Path | None) -> None:
     """Leaves the system, the toolchains and the project. With a `scratch` folder for /tmp, the project is writable."""
-    folders, home, tmp = app.folders, Path.home().resolve(), Path("/tmp")
+    home, tmp = Path.home().resolve(), Path("/tmp")
     mounts.add(Path("/dev"), "--dev")
     mounts.add(Path("/proc"), "--proc")
     mounts.add(tmp, *(("--bind", str(scratch)) if scratch else ("--tmpfs",)))
@@ -115,12 +115,12 @@ def show_only_project(mounts: Mounts, app: App, scratch: Path | None) -> None:
         for path in (*folders.protected, *nested):
             if path.exists():
                 mounts.freeze(path.resolve())
-        for path in (folders.drafts, folders.project / "memory"):
+        for path in (folders.root / ".ciri/drafts", folders.root / ".ciri/memory"):
             if path.is_dir() and path.resolve() == path:
                 mounts.show(path, writable=True)
     mounts.hide(folders.core)
-    for path in folders.core.iterdir():
-        if path.resolve() == path and folders.readable(path) and path != folders.root:
+    for path in (*folders.core.iterdir(), results):
+        if path.resolve() == path and (path == results or folders.readable(path)) and path != folders.root:
             mounts.show(path)
 
     for path in _sockets():

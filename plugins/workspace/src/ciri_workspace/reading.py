@@ -21,7 +21,7 @@ def _reads(context: Context, file_path: str, **_: object) -> list[Action]:
     return [Action("read", path=context.path(file_path))]
 
 
-@tool(effects={"read"}, actions=_reads)
+@tool(effects={"read"}, actions=_reads, file_argument="file_path")
 async def read_file(
     context: Context, file_path: str, offset: int = 0, limit: int = 0, column: int = 0
 ) -> str | ToolResult:

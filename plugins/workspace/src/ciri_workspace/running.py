@@ -70,7 +70,7 @@ class Run:
     ) -> str:
         """Runs it, and returns a line on how it ended, unless that was well."""
         context = self._context
-        env = {**context.app.command_env(), "PWD": str(cwd or context.app.folders.cwd), **variables}
+        env = {**context.app.command_env(), "PWD": str(cwd or context.workspace.cwd), **variables}
         # Python holds back what it prints to a pipe, so a server would seem silent and a timeout would lose it.
         env.setdefault("PYTHONUNBUFFERED", "1")
         if context.mode != "full":

@@ -57,7 +57,7 @@ def without_credentials(env: dict[str, str]) -> dict[str, str]:
 @asynccontextmanager
 async def confined(context: Context, confinement: Confinement) -> AsyncIterator[list[str]]:
     """The words to put before a command."""
-    folders = context.app.folders
+    folders = context.workspace
     program = system_program("bwrap", folders.root)
     assert program
     with ExitStack() as stack:
@@ -67,18 +67,18 @@ async def confined(context: Context, confinement: Confinement) -> AsyncIterator[
             mounts, options = Mounts("--ro-bind"), ["--unshare-all", "--setenv", "TMPDIR", "/tmp"]
             scratch = await context.thread.own("the sandbox's /tmp", _scratch) if confinement == "workspace" else None
             if scratch:
-                for path in (*folders.protected, folders.drafts, folders.project / "memory"):
+                for path in (*folders.protected, folders.root / ".ciri/drafts", folders.root / ".ciri/memory"):
                     for folder in reversed((path, *path.parents)):
                         if folders.root in folder.parents and folder.resolve() == folder:
                             stack.enter_context(_mount_point(folder))
-            await asyncio.to_thread(show_only_project, mounts, context.app, scratch)
+            await asyncio.to_thread(show_only_project, mounts, folders, context.thread.results, scratch)
         await asyncio.to_thread(mask_rules, mounts, *guarded(context, confinement), folders.root)
         yield [program, *_ALWAYS, *options, *mounts.arguments(), "--chdir", str(folders.cwd), "--"]
 
 
 def guarded(context: Context, confinement: Confinement) -> tuple[list[str], list[str]]:
     """The globs of what a command must not read, and must not write. An allow rule gives it the credentials."""
-    exempt = context.app.folders.private.globs if confinement == "rules" else ()
+    exempt = context.workspace.private.globs if confinement == "rules" else ()
     unreadable, unwritable = context.off_limits("read").globs, context.off_limits("write").globs
     return [glob for glob in unreadable if glob not in exempt], [glob for glob in unwritable if glob not in exempt]
 

@@ -38,7 +38,7 @@ async def prepared(
     context: Context, source: str, language: str, dependencies: Sequence[str]
 ) -> AsyncIterator[tuple[list[str], dict[str, str]]]:
     """The command that runs the script, and variables that let it import from the current folder."""
-    folder, cwd = Path(tempfile.mkdtemp(dir=context.thread.results)), context.app.folders.cwd
+    folder, cwd = Path(tempfile.mkdtemp(dir=context.thread.results)), context.workspace.cwd
     try:
         if language == "python":
             program, name = await _python(context, folder, dependencies), "script.py"
@@ -48,9 +48,9 @@ async def prepared(
                 await _node(context, folder, dependencies),
                 "script.mjs" if _is_module(source) else "script.cjs",
             )
-            variables = {"NODE_PATH": _joined(context.app.folders.root / "node_modules", "NODE_PATH")}
+            variables = {"NODE_PATH": _joined(context.workspace.root / "node_modules", "NODE_PATH")}
         else:
-            program, name, variables = installed("bash", context.app.folders.root), "script.sh", {}
+            program, name, variables = installed("bash", context.workspace.root), "script.sh", {}
         (folder / name).write_bytes(source.encode(errors="replace"))
         yield [program, str(folder / name)], variables
     finally:
@@ -69,11 +69,11 @@ async def _python(context: Context, folder: Path, dependencies: Sequence[str]) -
 
 
 async def _node(context: Context, folder: Path, dependencies: Sequence[str]) -> str:
-    node = installed("node", context.app.folders.root)
+    node = installed("node", context.workspace.root)
     if dependencies:
         options = ("--prefix", str(folder), "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier")
         await _install(
-            context, folder, installed("npm", context.app.folders.root), "install", *options, "--", *dependencies
+            context, folder, installed("npm", context.workspace.root), "install", *options, "--", *dependencies
         )
     return node
 

@@ -87,7 +87,7 @@ async def grep(context: Context, pattern: str, path: str = ".", glob: str = "") 
     # ripgrep's own --glob would bring ignored files back. A file type does not, and spares reading the rest.
     if re.fullmatch(r"[\w.*?-]+", name := glob.rpartition("/")[2]):
         options += [f"--type-add=wanted:{name}", "--type=wanted"]
-    wanted = _matcher(glob or "*", start, context.app.folders.cwd)
+    wanted = _matcher(glob or "*", start, context.workspace.cwd)
     hits, note = await _ripgrep(context, start, wanted, *options, f"--regexp={pattern}")
     hits.sort(key=lambda hit: (bool(_SECONDARY.search(hit.file)), not _DEFINITION.match(hit.text), hit))
     busiest = ", ".join(f"{file} ({count})" for file, count in Counter(hit.file for hit in hits).most_common(3))

@@ -100,7 +100,7 @@ def trust(app: App, revoke: bool) -> None:
     if revoke:
         app.trust.revoke()
         click.echo(f"{root} is no longer trusted.")
-    elif pending := app.trust.pending:
+    elif pending := {part.name: part.describe() for part in app.trust.untrusted}:
         app.trust.grant()
         click.echo(f"{reports.pending_trust(pending)}\n\nThese are now trusted in {root}, until they change.")
     else:

@@ -1,5 +1,0 @@
-"""`python -m ciri_core` is `ciri`."""
-
-from .cli import main
-
-main()

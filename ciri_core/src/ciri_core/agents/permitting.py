@@ -1,0 +1,165 @@
+"""Takes a call from its verdicts to a yes or a no, asking the user where they say so."""
+
+import inspect
+import json
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from ..errors import Refusal, ToolError
+from ..files import version_of
+from ..journal.entries import Refused
+from ..permissions.policy import ALL_DECISIONS, Verdict
+from ..text import one_line
+from ..values.questions import Approval, Choice, User
+from ..values.rules import Rule
+from ..values.tools import Action, Tool, parse_arguments
+from .task import Invocation
+
+_Asking = Sequence[tuple[Action, Verdict]]
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A call on its way to being run: what it would do, and its arguments as written and as parsed."""
+
+    invocation: Invocation
+    tool: Tool
+    actions: Sequence[Action]
+    given: Mapping[str, Any] = field(default_factory=dict)
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    editable: bool = False
+
+    @classmethod
+    async def written(cls, invocation: Invocation, tool: Tool, given: Mapping[str, Any]) -> Self:
+        """As a model or the user wrote it. Raises `ToolError` if the arguments are wrong."""
+        arguments = parse_arguments(tool, given)
+        stated = tool.actions(invocation.context, **arguments) if tool.actions else []
+        actions = list(await stated if inspect.isawaitable(stated) else stated)
+        actions = actions or [Action(effect) for effect in tool.effects] or [Action("read")]
+        return cls(invocation, tool, actions, given, arguments, editable=True)
+
+    @classmethod
+    def discovered(cls, invocation: Invocation, actions: Sequence[Action]) -> Self:
+        """For actions that come up in the middle of work. Outside a tool, rules name the subagent instead."""
+        tool = invocation.tool or Tool(invocation.task.agent.name, "", {}, _never_run, effects=())
+        return cls(replace(invocation), tool, actions)
+
+    def verdicts(self) -> _Asking:
+        """What plugins' gates, the agent's scope and the policy make of each action."""
+        task, tool, context = self.invocation.task, self.tool, self.invocation.context
+        arguments = {"context": context, "tool": tool, "arguments": self.arguments, "actions": self.actions}
+        for plugin, reasons in task.runtime.plugins.call_each("ciri_gate", arguments):
+            if reasons is None or any(reasons):
+                reason = reasons[0] if reasons else f"the gate of the plugin {plugin} failed"
+                return [(self.actions[0], Verdict("refused", reason))]
+
+        policy, scope, root = task.policy, task.toolbox.scope, task.workspace.root
+        beyond = Verdict("refused", f"it is outside what this agent may use the tool for{scope.narrowing(tool)}")
+        return [(a, policy.judge(tool, a) if scope.covers(tool, a, root) else beyond) for a in self.actions]
+
+    def asking(self) -> _Asking:
+        """The actions that need the user. Raises `Refusal` if any is refused."""
+        verdicts = self.verdicts()
+        for action, verdict in verdicts:
+            if verdict.kind == "refused":
+                raise self.refuse(action, verdict.reason)
+        self.invocation.granted = [action for action, verdict in verdicts if verdict.kind != "allowed"]
+        return [(action, verdict) for action, verdict in verdicts if verdict.kind == "ask"]
+
+    def refuse(self, action: Action, reason: str) -> Refusal:
+        """Puts the refusal on the receipt, and returns it for the model."""
+        task = self.invocation.task
+        subject = task.workspace.show(action.path.resolve()) if action.path else action.target
+        if action.path and self.tool.effects and action.effect not in self.tool.effects:
+            # A command's redirect is better named by the command.
+            subject = next((value for value in self.given.values() if isinstance(value, str)), subject)
+        what = f"{self.tool.name}({one_line(task.journal.secrets.redact(subject), 200)})" if subject else self.tool.name
+        task.note(Refused(what))
+        return Refusal(f"{what} did not run, because {reason}")
+
+    def rules_for(self, asking: _Asking) -> list[Rule]:
+        policy = self.invocation.task.policy
+        return list(dict.fromkeys(policy.rule_for(self.tool, action) for action, _ in asking))
+
+    def files_now(self) -> list[object]:
+        """Changes if a file that it would write does."""
+        paths = (a.path for a in self.actions if a.path and a.effect == "write" and not a.implied)
+        return [(path.resolve(), version_of(path)) for path in paths]
+
+
+async def permit(call: Proposal) -> Proposal:
+    """The call that may run, which the user may have edited. Raises `ToolError` if there is none."""
+    task, questions = call.invocation.task, call.invocation.task.runtime.questions
+    problem = ""
+    while asking := call.asking():
+        if not questions.user:
+            rules = [task.journal.secrets.redact(str(replace(rule, within=None))) for rule in call.rules_for(asking)]
+            questions.unapproved.update(dict.fromkeys(rules))
+            flags = " ".join(f"--allow {shlex.quote(one_line(rule, 200))}" for rule in rules)
+            raise call.refuse(asking[0][0], f"it needs approval and nobody can be asked ({flags} would allow it)")
+        async with task.slot.waiting(), questions.queue:
+            if not (asking := call.asking()):  # An "always" given while this one queued has answered it.
+                break
+            shown, proposed = call.files_now(), call
+            call = await _ask(questions.user, call, asking, problem)
+            call.invocation.approved = True
+        if call is not proposed or call.files_now() == shown:
+            break
+        # The answer was about something else than would happen now.
+        problem = "The file changed while you were asked, so this is what would happen now."
+        call = await Proposal.written(call.invocation, call.tool, call.given) if call.editable else call
+        call = replace(call, actions=[replace(action, always_asks=not action.implied) for action in call.actions])
+    return call
+
+
+async def _ask(user: User, call: Proposal, asking: _Asking, problem: str) -> Proposal:
+    task, rules = call.invocation.task, call.rules_for(asking)
+    questions = task.runtime.questions
+    previews = [action.preview() if callable(action.preview) else action.preview for action in call.actions]
+    preview = "\n".join(dict.fromkeys(filter(None, previews)))
+    if notes := [*filter(None, [problem, *dict.fromkeys(action.note for action in call.actions)])]:
+        preview = "\n\n".join([preview or json.dumps(call.given, indent=2, ensure_ascii=False), "\n".join(notes)])
+    approval = Approval(
+        asker=task.asker,
+        task=task.id,
+        tool=call.tool.name,
+        arguments=call.given,
+        preview=task.journal.secrets.redact(preview),
+        choices=_choices([verdict for _, verdict in asking], call.editable),
+        rules=[str(rule) for rule in rules],
+    )
+    while (decision := await user.decide(approval)).choice == "edit" and "edit" in approval.choices:
+        try:
+            return await _edited(call, decision.arguments)
+        except (ToolError, ValueError) as error:
+            approval = replace(approval, problem=str(error))
+    if decision.choice == "reject" or decision.choice not in approval.choices:
+        raise call.refuse(asking[0][0], f"the user rejected it{f': {decision.reason}' if decision.reason else ''}")
+    if decision.choice == "always_in_project":
+        questions.keep_in_project(approval.rules)
+    elif decision.choice == "always":
+        questions.always += rules
+    questions.sites += call.rules_for([pair for pair in asking if pair[0].effect == "account" and pair[0].target])
+    return call
+
+
+def _choices(verdicts: Sequence[Verdict], editable: bool) -> list[Choice]:
+    open_to = {decision for decision in ALL_DECISIONS if all(decision in v.decisions for v in verdicts)}
+    if len(open_to) == len(ALL_DECISIONS):
+        open_to |= {"always", "always_in_project"}
+    order: tuple[Choice, ...] = ("approve", "always", "always_in_project", "edit", "reject")
+    return [choice for choice in order if choice in open_to and (editable or choice != "edit")] or ["reject"]
+
+
+async def _edited(call: Proposal, arguments: str) -> Proposal:
+    if not isinstance(given := json.loads(arguments), dict):
+        raise ValueError("The arguments must be a JSON object.")
+    edited = await Proposal.written(call.invocation, call.tool, given)
+    edited.asking()  # The user wrote it, so it needs no second question, but refusals still hold.
+    return edited
+
+
+async def _never_run() -> str:
+    raise NotImplementedError

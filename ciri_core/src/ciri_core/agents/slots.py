@@ -1,0 +1,66 @@
+"""Bounds how many subagents work at once, in a way that cannot deadlock."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+
+class Slot:
+    """One agent's claim on one of the `max_parallel` places.
+
+    It holds a place from start to end, except while all that it does is wait, for children or the user.
+    So whoever holds one can always make progress.
+    """
+
+    def __init__(self, slots: asyncio.Semaphore | None) -> None:
+        self._slots = slots
+        self._taking = asyncio.Lock()
+        self._held = False
+        self._calls = 0
+        self._waits = 0
+
+    async def take(self) -> None:
+        if self._slots:
+            async with self._taking:
+                if not self._held and not self._idle:
+                    await self._slots.acquire()
+                    self._held = True
+                    self._leave_if_idle()
+
+    def leave(self) -> None:
+        if self._slots and self._held:
+            self._held = False
+            self._slots.release()
+
+    @contextmanager
+    def calling(self, count: int) -> Iterator[None]:
+        """Around a reply's tool calls, each of which ends with `call_ended`."""
+        self._calls = count
+        try:
+            yield
+        finally:
+            self._calls = 0
+
+    def call_ended(self) -> None:
+        self._calls -= 1
+        self._leave_if_idle()
+
+    @asynccontextmanager
+    async def waiting(self) -> AsyncIterator[None]:
+        self._waits += 1
+        self._leave_if_idle()
+        try:
+            yield
+        finally:
+            self._waits -= 1
+            current = asyncio.current_task()
+            if current and not current.cancelling():
+                await self.take()
+
+    @property
+    def _idle(self) -> bool:
+        return self._waits >= max(self._calls, 1)
+
+    def _leave_if_idle(self) -> None:
+        if self._idle:
+            self.leave()

@@ -1,0 +1,243 @@
+"""What a plugin's code is given while it works for an agent."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ..agents import writing
+from ..agents.budget import Call
+from ..agents.inference import complete, estimate_prompt, prompt_for
+from ..agents.jobs import Job
+from ..agents.lifecycle import assign, wait_for
+from ..agents.loop import converse
+from ..agents.permitting import Proposal, permit
+from ..agents.task import Invocation
+from ..config.settings import Mode
+from ..config.workspace import Workspace
+from ..errors import ToolError
+from ..journal.entries import Assigned, Compacted, JobStarted, Memo, Offered, Refused, UserTyped
+from ..text import one_line
+from ..values.events import Progressed
+from ..values.messages import Message
+from ..values.models import Model
+from ..values.paths import PathSet
+from ..values.questions import Question
+from ..values.receipts import Receipt
+from ..values.subagents import Subagent
+from ..values.tools import Action, Effect, Tool
+from .resources import Stash
+
+if TYPE_CHECKING:
+    from .thread import Thread
+
+T = TypeVar("T")
+
+
+class Context(Stash):
+    """One running agent, as seen by a tool call, a step, a prompt hook, a trainer step or a subagent's own `run`."""
+
+    def __init__(self, thread: Thread, invocation: Invocation) -> None:
+        #: Internal.
+        self.invocation = invocation
+        self._task = invocation.task
+        self.thread = thread
+        self.app = thread.app
+        self.task_id = self._task.id
+        #: Its place in the delegation tree.
+        self.task = self._task.record
+        self.agent = self._task.agent
+        #: Where it reads, writes and runs.
+        self.workspace = self._task.workspace
+
+    # What the agent knows
+
+    @property
+    def request(self) -> str:
+        """What this agent was asked to do, without attachments or earlier conversation."""
+        return self._task.conversation.assignment.text
+
+    @property
+    def history(self) -> Sequence[Message]:
+        """Its conversation, as its model now sees it."""
+        return self._task.conversation.messages
+
+    @property
+    def model(self) -> Model:
+        return self._task.model
+
+    @property
+    def schema(self) -> Mapping[str, Any] | None:
+        """The JSON Schema that its answer must fit, if there is one."""
+        return self._task.schema
+
+    @property
+    def tools(self) -> Sequence[Tool]:
+        """The tools in its scope."""
+        return list(self._task.toolbox.in_scope.values())
+
+    @property
+    def subagents(self) -> Sequence[Subagent]:
+        """The subagents of this request."""
+        return self._task.catalog.roster.subagents
+
+    @property
+    def delegates(self) -> Sequence[Subagent]:
+        """Those of them that it may give work to."""
+        toolbox, root = self._task.toolbox, self.workspace.root
+        tool = toolbox.in_scope.get("task")
+        return [a for a in self.subagents if tool and toolbox.scope.covers(tool, Action("read", a.name), root)]
+
+    # What its model is shown
+
+    @property
+    def opening(self) -> Message | None:
+        """The message that opened its present assignment. None while that is being put together."""
+        return self._task.conversation.opening
+
+    @property
+    def tokens(self) -> int:
+        """The size of its history: the provider's last count, and an estimate for the rest."""
+        return self._task.conversation.tokens
+
+    def replace_history(self, text: str, *, keep: int) -> None:
+        """Puts a text in the place of all but the latest messages, which must not start with a tool's result."""
+        self._task.note(Compacted(Message("user", text), keep))
+
+    async def complete(self, system: str, message: Message) -> Message:
+        """One call of its model beside its conversation, with no tools. It is budgeted and retried as a step is."""
+        prompt = prompt_for(self._task, system, [message])
+        return (await complete(self._task, prompt, Call(self.model, estimate_prompt(prompt), system, is_step=False)))[0]
+
+    @property
+    def searchable(self) -> Sequence[Tool]:
+        """The tools that a `ToolSearch` stands in for."""
+        return list(self._task.toolbox.searchable.values())
+
+    def offer(self, tools: Sequence[Tool]) -> None:
+        """Shows its model these of them, from its next step on."""
+        self._task.note(Offered([tool.name for tool in tools]))
+
+    # Permissions and questions
+
+    @property
+    def approved(self) -> bool:
+        """Whether the user was asked about this very call, and said yes."""
+        return self.invocation.approved
+
+    @property
+    def mode(self) -> Mode:
+        """The run's mode, or `read-only` if this agent or one above it is."""
+        return self._task.policy.mode
+
+    @property
+    def granted(self) -> bool:
+        """Whether the user or an allow rule let this call through, where the mode alone would not."""
+        return bool(self.invocation.granted)
+
+    def off_limits(self, effect: Effect) -> PathSet:
+        """What a search or an unasked command must not `read` or `write`.
+
+        These are the paths of `deny` and `ask` rules and, short of `full` mode, the private ones. Test a
+        resolved path with `in`, or expand `.globs`.
+        """
+        return self._task.policy.off_limits(effect, [a.path.resolve() for a in self.invocation.granted if a.path])
+
+    async def permit(self, *actions: Action) -> None:
+        """Gets permission for what could not be known before the call, such as where a redirect leads.
+
+        Raises `Refusal` if it is refused. Outside a tool call, rules name the subagent in the tool's place.
+        """
+        await permit(Proposal.discovered(self.invocation, actions))
+
+    def denies(self, action: Action) -> bool:
+        """Whether this would be refused without a question. It asks nobody and records nothing."""
+        return any(
+            verdict.kind == "refused" for _, verdict in Proposal.discovered(self.invocation, [action]).verdicts()
+        )
+
+    async def ask(self, text: str, *, choices: Sequence[str] = (), secret: bool = False) -> str | None:
+        """The user's answer, or None if they give none. With nobody to ask, the receipt shows a refusal."""
+        if not self.thread.attended:
+            self._task.note(Refused((self.invocation.tool or self.agent).name))
+            return None
+        async with self._task.slot.waiting():
+            answer = await self.thread.ask(Question(text, choices, secret, self._task.asker, self.task_id))
+        if answer and not secret:
+            self._task.note(UserTyped(answer))
+        return answer
+
+    def progress(self, label: str, done: float, total: float | None = None) -> None:
+        self.thread.emit(Progressed(self.task_id, label, done, total))
+
+    # Files
+
+    def path(self, text: str) -> Path:
+        """The absolute path that a model or user means."""
+        if "\0" in text:
+            raise ToolError("A path cannot hold a NUL character.")
+        return self.workspace.cwd / (Path(text).expanduser() if text.partition("/")[0] == "~" else text)
+
+    def saw(self, path: Path) -> None:
+        """Notes that the agent read this file, so that it cannot later write over someone else's change."""
+        writing.note_read(self._task, path.resolve())
+
+    def write(self, path: Path, data: bytes | None, *, mode: int | None = None) -> None:
+        """Replaces a file atomically, or deletes it, in a way that receipts list and `ciri undo` takes back.
+
+        The call must have been permitted. Raises `ToolError` if the file changed since this agent saw it.
+        """
+        writing.write(self._task, self.app.folders, path.resolve(), data, mode)
+
+    # Work that takes longer than a call
+
+    def start_background(self, title: str, work: Coroutine[Any, Any, str], peek: Callable[[], str]) -> str:
+        """Runs something like a server until it ends, is stopped, or the thread closes. Returns its id.
+
+        `check_background` shows `peek()`, and what `work` returned once it has.
+        """
+        task, name = self._task, f"c{self._task.journal.records.jobs + 1}"
+        task.note(JobStarted(name))
+        task.tree.jobs[name] = Job(name, one_line(title, 100), task.record, self.thread.resources.start(work), peek)
+        return name
+
+    async def delegate(
+        self,
+        subagent: str | Subagent,
+        description: str,
+        *,
+        key: str,
+        name: str = "",
+        schema: Mapping[str, Any] | None = None,
+        workspace: Workspace | None = None,
+    ) -> Receipt:
+        """Runs a subagent to its end. On resuming, the same `key` finds the same child, and lets it finish.
+
+        It and its descendants work in `workspace`, which by default is this agent's.
+        """
+        job = Assigned(self._key(key), description, schema, name=name)
+        child = assign(self._task, subagent, job, retry=True, workspace=workspace)
+        receipt = await wait_for(self._task, child)
+        if self.invocation.tool:
+            self._task.tree.raise_if_cut_short(child)
+        return receipt
+
+    async def once(self, key: str, work: Callable[[], Awaitable[T]]) -> T:
+        """The result of `work`, which must be plain JSON. After a crash it is read back, not done again."""
+        memos, key = self._task.conversation.memos, self._key(key)
+        if key not in memos:
+            self._task.note(Memo(key, await work()))
+        result: T = memos[key]
+        return result
+
+    def keep_partial(self, text: str) -> None:
+        """For a subagent's own `run`: what to return if it then fails, hits a limit or is stopped."""
+        self._task.partial = text
+
+    async def converse(self) -> str:
+        """For a subagent's own `run`: runs the ordinary model loop, and returns the answer."""
+        return await converse(self._task)
+
+    def _key(self, key: str) -> str:
+        return f"{self.invocation.call_id or self._task.conversation.assignment.key}:{key}"

@@ -1,0 +1,94 @@
+"""The values that hooks return, where they take a `Thread` or a `Context`."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from ..values.messages import Attachment
+from ..values.models import Model, Price
+
+if TYPE_CHECKING:
+    from .context import Context
+    from .thread import Thread
+
+
+@dataclass(frozen=True)
+class Route:
+    """A router's view of one request."""
+
+    #: The subagent that should take it before any call of the main model.
+    handoff: str | None = None
+    #: Names and scores, best first.
+    candidates: Sequence[tuple[str, float]] = ()
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Provider:
+    """Serves the models named `NAME/…`. The provider named `*` serves those that no other does."""
+
+    name: str
+    #: Takes the whole name, with a slash. It must be quick, and raises `UsageError` for a missing key.
+    model: Callable[[Thread, str], Model]
+    #: Variables that may hold its key, the usual one first. Commands inherit only the `shared_variables`.
+    key_variables: tuple[str, ...] = ()
+    #: Used when no model is set and this is the first provider with a key.
+    default_model: str | None = None
+    #: Its chat models that can call tools, by whole name.
+    prices: Callable[[], Mapping[str, Price]] = dict
+    #: Those of its key variables that other programs use too, such as a cloud account's.
+    shared_variables: tuple[str, ...] = ()
+    #: Its name alone names a model, which needs no key.
+    standalone: bool = False
+
+
+@dataclass(frozen=True)
+class Mention:
+    """Gives meaning to `@KIND:VALUE` in a request. A value with spaces is written in double quotes."""
+
+    kind: str
+    #: Takes the value. It raises `UsageError` if there is no such thing.
+    attach: Callable[[Thread, str], Awaitable[Attachment]]
+    #: Takes what has been typed of the value, and returns values with their descriptions.
+    #: The REPL calls it in a worker thread.
+    complete: Callable[[str], Sequence[tuple[str, str]]]
+
+
+@dataclass(frozen=True)
+class SlashCommand:
+    """`/NAME` in the REPL."""
+
+    name: str
+    help: str
+    #: Takes the rest of the line, and returns plain text to show.
+    run: Callable[[Thread, str], Awaitable[str | None]]
+
+
+@dataclass(frozen=True)
+class TrainerStep:
+    """One step of `ciri sync`. Phases run in order, and a built-in step runs first in its phase."""
+
+    name: str
+    phase: Literal["audit", "analyze", "plan", "build", "verify"]
+    #: Takes the earlier steps' results by name, and returns its own as plain JSON; a string is shown in
+    #: the report. It raises `CiriError` to fail the sync.
+    run: Callable[[Context, Mapping[str, Any]], Awaitable[Any]]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One line of `ciri doctor`. Only `failed` makes it exit 1."""
+
+    status: Literal["ok", "warning", "failed"]
+    detail: str
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
+class Check:
+    """Something that `ciri doctor` looks at."""
+
+    name: str
+    run: Callable[[Thread], Awaitable[Finding]]

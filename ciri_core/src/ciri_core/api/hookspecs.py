@@ -1,0 +1,192 @@
+"""Every way in which a plugin joins ciri.
+
+Most hooks are synchronous and quick: they describe, and the kernel awaits what they return. Those marked
+`async` are awaited in turn, and a `CiriError` that they raise ends what they were called about. An implementation
+takes only the arguments that it needs, and may return one value, several, or None. Unless a hook says
+otherwise, all plugins' values are gathered, and an implementation that raises or returns the wrong type
+is reported once and skipped.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+import pluggy
+
+from ..config.settings import Setting
+from ..config.trust import TrustPart
+from ..config.workspace import Workspace
+from ..errors import ContextFull
+from ..journal.records import RequestRecord
+from ..values.events import Event
+from ..values.messages import Section
+from ..values.paths import PathSet
+from ..values.receipts import Undone
+from ..values.rules import Restriction
+from ..values.subagents import Problem, Subagent
+from ..values.tools import Action, SpecialistTools, Tool, ToolResult, ToolSearch, Toolset
+from .extensions import Check, Mention, Provider, Route, SlashCommand, TrainerStep
+
+if TYPE_CHECKING:
+    from .app import App
+    from .context import Context
+    from .thread import Thread
+
+#: Rises when hooks gain something. A plugin that sets `CIRI_API` higher than this is not loaded.
+API_VERSION = 2
+
+hookimpl = pluggy.HookimplMarker("ciri")
+hookspec = pluggy.HookspecMarker("ciri")
+
+
+@hookspec
+def ciri_tools(thread: Thread) -> Iterable[Tool | Toolset | ToolSearch | SpecialistTools] | None:
+    """Offers tools. Called before each request. Of two with one name, the built-in or the first wins."""
+
+
+@hookspec
+def ciri_subagents(app: App) -> Iterable[Subagent | Problem] | None:
+    """Offers subagents, and reports the files that define them badly.
+
+    Called before each request. Of two with one name, the one with the earlier `source` wins.
+    """
+
+
+@hookspec
+def ciri_route(
+    thread: Thread, request: str, subagents: Sequence[Subagent], follow_up: bool
+) -> Route | Callable[[], Awaitable[Route]] | None:
+    """Says who suits a request, at once or through an async function that the kernel awaits.
+
+    Called for each request that names no subagent, and to shortlist among more than 20 subagents.
+    `follow_up` says that the thread has earlier requests, to which this one may refer. The first handoff
+    wins, as do the first candidates; the built-in router comes last. A handoff to a subagent that is
+    unknown or takes none is ignored.
+    """
+
+
+@hookspec
+def ciri_trainer_steps(app: App) -> Iterable[TrainerStep] | None:
+    """Adds steps to `ciri sync`. Called at the start of each sync. A step that raises fails the sync."""
+
+
+@hookspec
+def ciri_providers(app: App) -> Iterable[Provider] | None:
+    """Offers models. Called whenever the settings are read. Of two with one name, the first wins."""
+
+
+@hookspec
+def ciri_commands() -> Iterable[click.Command | SlashCommand] | None:
+    """Adds `ciri NAME` commands and the REPL's `/NAME`. Called once, at start-up.
+
+    A click command gets the `App` through `click.pass_obj`. The one named `chat` runs when none is named.
+    Of two with one name, the built-in or the first wins.
+    """
+
+
+@hookspec
+def ciri_prompt(context: Context) -> Iterable[Section | Callable[[], Awaitable[Section]]] | None:
+    """Adds to an agent's prompt. Called when a subagent starts, and for the main agent before each request."""
+
+
+@hookspec
+def ciri_mentions(app: App) -> Iterable[Mention] | None:
+    """Adds kinds of `@KIND:VALUE`. Called for a request that has an `@`, and to complete one."""
+
+
+@hookspec
+def ciri_gate(context: Context, tool: Tool, arguments: Mapping[str, Any], actions: Sequence[Action]) -> str | None:
+    """Denies a tool call by returning the reason. It cannot allow one.
+
+    Called before the permission rules, for every call of every agent. A gate that fails denies the call.
+    """
+
+
+@hookspec
+async def ciri_before_tool(
+    context: Context, tool: Tool, arguments: Mapping[str, Any], actions: Sequence[Action]
+) -> None:
+    """Awaited when a call has been permitted, before it runs. If this fails in any way, the call does not run."""
+
+
+@hookspec
+async def ciri_after_tool(
+    context: Context, tool: Tool, arguments: Mapping[str, Any], actions: Sequence[Action], result: ToolResult
+) -> ToolResult | None:
+    """Awaited when a call has run, or failed, before its result is journalled. It may return another result."""
+
+
+@hookspec
+async def ciri_before_step(context: Context) -> None:
+    """Awaited before each of an agent's own model calls."""
+
+
+@hookspec
+async def ciri_compact(context: Context, overflow: ContextFull | None) -> bool | None:
+    """Shortens an agent's history, and returns whether it did. Without an `overflow`, the user asked for it."""
+
+
+@hookspec
+def ciri_undo(thread: Thread, request: RequestRecord, backups: Path) -> Undone | None:
+    """Takes back a request's changes. `backups` has the files as they were before each write, by digest."""
+
+
+@hookspec
+def ciri_request(thread: Thread) -> None:
+    """Says that a request is about to start or resume, so that what was read for the last one can be read again."""
+
+
+@hookspec
+def ciri_settings() -> Iterable[Setting[Any]] | None:
+    """Declares keys of `settings.json`."""
+
+
+@hookspec
+def ciri_trust(app: App) -> Iterable[TrustPart] | None:
+    """Names the parts of the project that the plugin uses only if `app.trust` covers them."""
+
+
+@hookspec
+def ciri_rules(app: App) -> Iterable[Restriction] | None:
+    """Adds `deny` and `ask` rules. Called whenever the settings are read."""
+
+
+@hookspec
+def ciri_private(app: App, workspace: Workspace) -> Iterable[PathSet] | None:
+    """Adds to a workspace's private paths. Called once for each."""
+
+
+@hookspec
+def ciri_event(thread: Thread, event: Event) -> None:
+    """Observes each event, as it happens. A failure is reported once and changes nothing."""
+
+
+@hookspec
+def ciri_checks(app: App) -> Iterable[Check] | None:
+    """Adds lines to `ciri doctor`. A check that raises is shown as failed."""
+
+
+#: What each hook may return, for the guard around it.
+RETURNS: dict[str, Any] = {
+    "ciri_tools": (Tool, Toolset, ToolSearch, SpecialistTools),
+    "ciri_subagents": (Subagent, Problem),
+    "ciri_route": (Route, Callable),
+    "ciri_trainer_steps": TrainerStep,
+    "ciri_providers": Provider,
+    "ciri_commands": (click.Command, SlashCommand),
+    "ciri_prompt": (Section, Callable),
+    "ciri_mentions": Mention,
+    "ciri_gate": str,
+    "ciri_after_tool": ToolResult,
+    "ciri_compact": bool,
+    "ciri_undo": Undone,
+    "ciri_settings": Setting,
+    "ciri_trust": TrustPart,
+    "ciri_rules": Restriction,
+    "ciri_private": PathSet,
+    **dict.fromkeys(["ciri_before_tool", "ciri_before_step", "ciri_request", "ciri_event"], object),
+    "ciri_checks": Check,
+}

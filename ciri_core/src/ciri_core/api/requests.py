@@ -1,0 +1,229 @@
+"""The main agent's turns: a new request, a resumed one, and waking for mail."""
+
+from __future__ import annotations
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from ..agents.budget import Budget
+from ..agents.lifecycle import assign, start
+from ..agents.limits import grant_again, request_budget
+from ..agents.task import Task
+from ..errors import UsageError
+from ..journal.entries import Amended, Assigned, Memo
+from ..journal.records import TaskRecord
+from ..values.events import MAIN, Notice, Result
+from ..values.messages import Attachment
+from ..values.rules import Rule
+from ..values.subagents import Subagent
+from .main_agent import main_agent
+from .models import model_name_for
+from .routing import addressee, mentioned
+
+if TYPE_CHECKING:
+    from .thread import Thread
+
+_UNITS = {"token_budget": "tokens", "max_cost_usd": "usd"}
+
+
+class Requests:
+    def __init__(self, thread: Thread) -> None:
+        self._thread, self._app, self._runtime = thread, thread.app, thread.runtime
+        self._journal, self._tree = thread.runtime.journal, thread.runtime.tree
+        self._own_workspace, self._own_cwd = thread.workspace, thread.app.folders.cwd
+        self._main: Task | None = None
+        self._turn = asyncio.Lock()
+        self._tree.on_idle_mail = self._wake_soon
+
+    async def run(
+        self, text: str, agent: str | None, attached: Sequence[Attachment], terms: Mapping[str, Any]
+    ) -> Result:
+        async with self._taking_turn(afresh=True) as main:
+            thread, app, roster = self._thread, self._app, main.catalog.roster
+            named, text = addressee(text, agent, roster)
+            if not text.strip() and not attached and not (named and named.run):
+                raise UsageError("The request is empty.")
+            self._check_model(named, terms["max_cost_usd"])
+            request = Assigned(
+                f"request{len(self._journal.records.requests) + 1}",
+                text,
+                attachments=[*attached, *await mentioned(thread, text)],
+                specialist=named.name if named else (await thread.route(text, roster.subagents)).handoff,
+                direct=bool(named),
+                model=app.flags.get("model"),
+                effort=app.flags.get("effort"),
+                cwd=main.workspace.show(main.workspace.cwd),
+                root=app.folders.show(main.workspace.root),
+                **terms,
+            )
+            with self._journal.transaction():
+                for child in main.record.children:
+                    self._tree.abandon(child, "interrupted")
+                main.note(request)
+            return await self._work(main)
+
+    async def resume(self, terms: Mapping[str, Any]) -> Result:
+        async with self._taking_turn() as main:
+            request, record = main.conversation.assignment, main.record
+            if not request.key:
+                raise UsageError("There is no request to resume.")
+            completed = record.status == "completed" and not any(child.unfinished for child in record.children)
+            if terms["schema"] not in (None, request.schema) and (completed or request.direct):
+                raise UsageError("It is too late to change this request's schema. Ask again, with --continue.")
+            if completed:
+                self._app.warn("The last request was already completed.")
+                return self._report()
+            self._return_to(main, request)
+            given = {name: self._app.flags.get(name) for name in ("model", "effort")} | dict(terms)
+            changes = {name: value for name, value in given.items() if value is not None}
+            named = main.catalog.roster.find(request.specialist or "") if request.direct else None
+            self._check_model(named, replace(request, **changes).max_cost_usd)
+
+            # An amount that is given now counts the whole request. One that was reached is granted again.
+            restated = {unit for term, unit in _UNITS.items() if term in changes}
+            granted_at = {unit: at for unit, at in request.granted_at.items() if unit not in restated}
+            main.note(Amended({**changes, "granted_at": granted_at, "reached": None}))
+            for limit in request_budget(main).limits:
+                reached = limit.unit == request.reached or limit.spent() >= limit.start + limit.amount
+                if reached and limit.unit not in restated:
+                    grant_again(main, limit)
+                    self._thread.emit(Notice(MAIN, f"The request had reached its {limit}. It has that much again."))
+            return await self._work(main)
+
+    async def compact(self) -> None:
+        async with self._taking_turn() as main:
+            if len(main.conversation.messages) < 2 or main.conversation.unanswered:
+                raise UsageError("There is nothing to compact until a request has finished.")
+            main.budget, main.run.outcome = Budget([]), None
+            if not await self._runtime.plugins.run("ciri_compact", {"context": main.new_context(), "overflow": None}):
+                raise UsageError("No plugin can compact a conversation.")
+
+    def continue_child(self, child: TaskRecord, text: str) -> None:
+        main = self._main if self._main and MAIN in self._tree.live else self._refresh()
+        if not self._tree.live:
+            main.budget = request_budget(main)
+        assign(main, child.agent, Assigned(secrets.token_hex(4), text, background=True), again=child)
+
+    def _wake_soon(self) -> None:
+        """In an interactive thread, has an idle main agent read its mail."""
+        if self._tree.interactive:
+            asyncio.get_running_loop().call_soon(self._wake)
+
+    def _wake(self) -> None:
+        main, idle = self._main, MAIN not in self._tree.live and not self._turn.locked()
+        if main and idle and self._tree.interactive and main.record.status == "completed" and main.record.inbox:
+            self._start(main)
+
+    @asynccontextmanager
+    async def _taking_turn(self, *, afresh: bool = False) -> AsyncIterator[Task]:
+        try:
+            async with self._turn:
+                if woken := self._tree.runner_of(self._thread.main):
+                    await asyncio.wait([woken])
+                if afresh:  # A resumed request may have had another folder and model.
+                    self._thread.workspace = self._own_workspace
+                    self._app.carry(self._own_cwd)
+                yield self._refresh()
+        finally:
+            self._wake_soon()
+
+    def _refresh(self) -> Task:
+        """Reads settings and definitions again, and reports what is wrong with them."""
+        thread, app, tree = self._thread, self._app, self._tree
+        app.reload()
+        tree.lift_halt()
+        self._runtime.questions.unapproved.clear()
+        self._journal.answers_kept = app.settings.subagent.max_completed
+        if not tree.live:
+            parallel = app.settings.subagent.max_parallel
+            tree.slots = asyncio.Semaphore(parallel) if parallel else None
+            if self._journal.broken:
+                self._journal.load()
+                self._main = None
+        _ = app.providers  # Their keys must be known, to be hidden, before anything is recorded.
+        app.plugins.collect("ciri_request", thread=thread)
+        if ignored := [part.name for part in app.trust.untrusted if part.matters]:
+            app.warn(f"This project is not trusted, so these are ignored: {', '.join(ignored)}. See `ciri trust`.")
+        catalog, written = thread.read_catalog(), app.settings.permissions
+        for problem in catalog.roster.problems:
+            if problem.fatal:
+                app.warn(str(problem))
+        rules = [*self._runtime.permissions().chosen, *map(Rule.parse, (*written.allow, *written.ask, *written.deny))]
+        for rule in filter(catalog.is_idle, rules):
+            app.warn(f"The rule {rule} names no tool, so it has no effect.")
+        agent = main_agent(without=catalog.for_specialists)
+        self._main = self._main or Task(self._runtime, thread.main, agent, catalog, thread.workspace, Budget([]))
+        self._main.give(catalog, thread.workspace)
+        return self._main
+
+    def _check_model(self, named: Subagent | None, max_cost_usd: float | None) -> None:
+        name = model_name_for(self._app, [named] if named else [])
+        if name and max_cost_usd is None:
+            return  # A subagent's own model fails that subagent, as it would under any parent.
+        if (model := self._thread.model(name)).price is None and max_cost_usd is not None:
+            raise UsageError(f"A cost limit cannot be kept, as no price is known for {model.name}. Use a token budget.")
+
+    def _return_to(self, main: Task, request: Assigned) -> None:
+        """The agents' relative paths start where their request was made."""
+        root = self._app.folders.root / request.root
+        if not (cwd := root / request.cwd).is_dir():
+            raise UsageError(f"The request was made in {cwd}, which is gone. Make that folder again to resume it.")
+        if cwd != self._own_workspace.cwd:
+            self._app.warn(f"Going on in {cwd}, where the request was made.")
+        self._app.carry(cwd if request.root == "." else self._own_cwd, model=request.model, effort=request.effort)
+        self._thread.workspace = self._app.workspace(root, cwd)
+        main.give(main.catalog, self._thread.workspace)
+
+    def _report_lost_commands(self, main: Task) -> None:
+        """The agents were told that their background commands run, and those ended with an earlier process."""
+        started = self._journal.records.jobs
+        if not started or self._tree.jobs or f"jobs{started}" in main.conversation.memos:
+            return
+        with self._journal.transaction():
+            main.note(Memo(f"jobs{started}", None))
+            for task in main.record.walk():
+                if task is main.record or (task.unfinished and task.tally.jobs):
+                    self._tree.post(
+                        task, "ciri was restarted, so no background command that was started earlier still runs."
+                    )
+
+    async def _work(self, main: Task) -> Result:
+        self._report_lost_commands(main)
+        main.budget = request_budget(main)
+        try:
+            await asyncio.wait([self._start(main)])
+        except asyncio.CancelledError:
+            await self._thread.interrupt()
+            raise
+        return self._result()
+
+    def _start(self, main: Task) -> asyncio.Task[None]:
+        def ended() -> None:
+            self._report()
+            self._wake_soon()
+
+        return start(main, then=ended)
+
+    def _report(self) -> Result:
+        self._thread.emit(result := self._result())
+        return result
+
+    def _result(self) -> Result:
+        main, tasks = self._thread.main, self._journal.records.summaries()
+        return Result(
+            task=MAIN,
+            status=main.status,
+            reason=main.reason,
+            text=self._journal.answer_of(MAIN),
+            thread=self._thread.id,
+            changed=list(main.tally.changed),
+            refused=list(main.tally.refused),
+            unapproved=list(self._runtime.questions.unapproved),
+            usage=main.tally.usage,
+            tasks=tasks,
+            failed=sum(task.status in ("failed", "limit") for task in tasks),
+        )

@@ -1,0 +1,284 @@
+"""An open conversation: what a front end drives, and what owns everything that runs in it."""
+
+import secrets
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from ..agents.budget import Budget
+from ..agents.catalog import Catalog, Grant
+from ..agents.jobs import Job
+from ..agents.task import Invocation, Runtime, Task
+from ..agents.tree import Tree
+from ..config.workspace import Workspace
+from ..errors import CiriError, ToolError, UsageError, describe
+from ..journal.entries import E, Entry, Mail, Recorded, Undid, UserTyped
+from ..journal.journal import Journal
+from ..journal.records import TaskRecord
+from ..permissions.questions import Questions
+from ..values.events import MAIN, Event, Notice, Result
+from ..values.messages import Attachment
+from ..values.models import Model
+from ..values.questions import Question, User
+from ..values.receipts import Undone
+from ..values.subagents import Subagent
+from ..values.tools import Action, ToolResult, parse_arguments
+from .app import App
+from .context import Context
+from .delegation import DELEGATION_TOOLS
+from .extensions import Route
+from .models import find_provider, model_name_for
+from .requests import Requests
+from .resources import Resources, Stash
+from .routing import route
+
+T = TypeVar("T")
+
+
+class Thread(Stash):
+    """Use it with `async with`. Without an `id` it is new, and reaches the journal with its first request.
+
+    `listener` gets every event. Without a `user`, whatever would ask is refused. If `interactive`, the
+    main agent may finish while background children run, and runs again by itself when one ends.
+    """
+
+    def __init__(
+        self,
+        app: App,
+        id: str | None = None,
+        *,
+        listener: Callable[[Event], None] | None = None,
+        user: User | None = None,
+        interactive: bool = False,
+        workspace: Workspace | None = None,
+    ) -> None:
+        #: The app, with warnings that go to this thread's listener.
+        self.app = app.view(lambda text: self.emit(Notice(MAIN, text)) if self._listener else app.warn(text))
+        self.id = app.threads.find(id) if id else secrets.token_hex(6)
+        #: Where the main agent works: by default the project's own tree.
+        self.workspace = workspace or app.folders
+        self._listener = listener
+        self._journal = Journal(app.threads, self.id, app.secrets)
+        self._tree = Tree(self._journal, self.emit, interactive)
+        self._questions = Questions(user, app.secrets, lambda rules: app.trust.keep_always(rules))
+        self._models: dict[str, Model] = {}
+        #: Internal.
+        self.resources = Resources(self.app.warn)
+        #: Internal.
+        self.runtime = Runtime(
+            journal=self._journal,
+            tree=self._tree,
+            questions=self._questions,
+            plugins=self.app.plugins,
+            pauses=app.pauses,
+            emit=self.emit,
+            settings=lambda: self.app.settings,
+            permissions=lambda: self.app.permissions(self._questions.always, self._questions.sites),
+            open_model=lambda agents: self.model(model_name_for(self.app, agents)),
+            make_context=partial(Context, self),
+        )
+        self._requests = Requests(self)
+        if id:
+            self._journal.load()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._tree.interactive = False  # Nothing may wake the main agent now.
+        try:
+            await self.interrupt()
+            await self.resources.close()
+        finally:
+            self._journal.close()
+
+    # Requests
+
+    async def run(
+        self,
+        text: str,
+        *,
+        agent: str | None = None,
+        attachments: Sequence[Attachment] = (),
+        schema: Mapping[str, Any] | None = None,
+        token_budget: int | None = None,
+        max_cost_usd: float | None = None,
+    ) -> Result:
+        """Runs a request. Cancelling this interrupts it. `UsageError` means that nothing was started."""
+        terms = {"schema": schema, "token_budget": token_budget, "max_cost_usd": max_cost_usd}
+        self._models.clear()
+        return await self._requests.run(text, agent, attachments, terms)
+
+    async def resume(
+        self,
+        *,
+        schema: Mapping[str, Any] | None = None,
+        token_budget: int | None = None,
+        max_cost_usd: float | None = None,
+    ) -> Result:
+        """Goes on with the last request, or returns its result if it was completed.
+
+        A budget that is given here counts the whole request. Otherwise the request keeps its own, and if it had
+        reached one, it gets the same amount again.
+        """
+        self._models.clear()
+        return await self._requests.resume(
+            {"schema": schema, "token_budget": token_budget, "max_cost_usd": max_cost_usd}
+        )
+
+    async def interrupt(self) -> None:
+        """Stops every agent, in a way that `resume` goes on from, and waits for them."""
+        await self._tree.interrupt()
+
+    async def compact(self) -> None:
+        """Summarises the main agent's conversation now."""
+        await self._requests.compact()
+
+    def undo(self) -> Undone | None:
+        """Takes back the latest request that changed something and is not yet undone, if there is one."""
+        if self._tree.live:
+            raise UsageError("Agents are still running; stop them first.")
+        requests = self._journal.records.requests
+        if (number := max((n for n, request in enumerate(requests) if request.undoable), default=None)) is None:
+            return None
+        arguments = {"thread": self, "request": requests[number], "backups": self._journal.backups}
+        if not (done := self.app.plugins.collect("ciri_undo", **arguments)):
+            raise CiriError("No plugin could undo it.")
+        undone: Undone = done[0]
+        with self._journal.transaction():
+            self._journal.record(MAIN, Undid(number))
+            if undone.restored:
+                text = f"The user undid the changes that were made to: {', '.join(undone.restored)}"
+                self._journal.record(MAIN, Mail(f"undo{number}", text))
+        return undone
+
+    # Tasks
+
+    @property
+    def main(self) -> TaskRecord:
+        """The root of the delegation tree, kept up to date."""
+        return self._journal.records.main
+
+    @property
+    def jobs(self) -> Sequence[Job]:
+        """Background commands."""
+        return list(self._tree.jobs.values())
+
+    def message(self, text: str, task_id: str = MAIN) -> None:
+        """From the user: steers a running agent, or continues the main agent's finished child in the background."""
+        if not self._journal.records.requests:
+            raise UsageError("There is no agent to message before the first request.")
+        target = self._find(task_id)
+        if self._tree.accepts_mail(target) or not target.parent:
+            self._tree.post(target, f"The user says:\n{text}")
+        elif target.parent is self.main and task_id not in self._tree.live:
+            self._requests.continue_child(target, text)
+        else:
+            raise UsageError(f"{task_id} has ended, and only the agent that started it can continue it.")
+        self._journal.record(task_id, UserTyped(text))
+
+    async def stop(self, task_id: str) -> None:
+        """From the user: stops a subagent with its descendants, or a background command."""
+        job = self._tree.jobs.get(task_id)
+        await (job.stop() if job else self._tree.stop(self._find(task_id), "stopped by the user"))
+
+    def _find(self, task_id: str) -> TaskRecord:
+        if task_id not in self._journal.records.tasks:
+            raise UsageError(f"This thread has no task {task_id!r}.")
+        return self._journal.records.tasks[task_id]
+
+    # The user
+
+    def emit(self, event: Event) -> None:
+        try:
+            if self._listener:
+                self._listener(event)
+        except Exception as error:
+            self.app.warn(f"The front end failed to show a {event.type} event: {describe(error)}")
+        self.app.plugins.collect("ciri_event", thread=self, event=event)
+
+    @property
+    def attended(self) -> bool:
+        """Whether anyone can be asked."""
+        return self._questions.user is not None
+
+    @property
+    def user_texts(self) -> Sequence[str]:
+        """All that came from the user and no model: requests, attachments, steering and open answers."""
+        return self._journal.records.user_texts
+
+    async def ask(self, question: Question) -> str | None:
+        """The answer, once earlier questions have theirs. None if there is nobody, or they give none."""
+        return await self._questions.ask(question)
+
+    async def may_download(self, what: str) -> bool:
+        """Follows the `downloads` setting, asking at most once a thread. `what` names the thing and its size."""
+        setting = self.app.settings.downloads
+        return await self._questions.confirm_once(f"Download {what}?") if setting == "ask" else setting == "allow"
+
+    # What plugins share
+
+    def record(self, entry: Entry, task_id: str = MAIN) -> None:
+        """Commits a plugin's own kind of entry, whose name has a dot in it, to the journal."""
+        if "." not in entry.kind:
+            raise ValueError(f"a plugin's kind of entry is named like myplugin.{entry.kind}")
+        self._journal.record(task_id, entry)
+
+    def entries(self, *kinds: type[E]) -> list[Recorded[E]]:
+        """All of these kinds that the thread has, from this run and earlier ones, in order."""
+        return self._journal.read(kinds)
+
+    async def own(self, key: Hashable, opener: Callable[[], AbstractAsyncContextManager[T]], *, grace: float = 1) -> T:
+        """A connection or server that all agents share: opened on first need, and closed with the thread.
+
+        It is entered and left in one task, and is cancelled if closing takes over `grace` seconds. If it fails,
+        the next call opens it again.
+        """
+        return await self.resources.own(key, opener, grace)
+
+    async def release(self, key: Hashable) -> None:
+        """Closes something that `own` opened, if it is open."""
+        await self.resources.release(key)
+
+    def model(self, name: str | None = None) -> Model:
+        """A model by any of its names, or the main one. Raises `UsageError` if it cannot be used."""
+        provider, name = find_provider(self.app, name)
+        if name not in self._models:
+            self._models[name] = provider.model(self, name)
+        return self._models[name]
+
+    async def route(self, text: str, subagents: Sequence[Subagent], *, follow_up: bool | None = None) -> Route:
+        """What the routers make of a request. It may be a follow-up if this thread has had others."""
+        return await route(
+            self, text, subagents, bool(self._journal.records.requests) if follow_up is None else follow_up
+        )
+
+    async def read(self, path: Path) -> Attachment:
+        """A file that the user attaches, as the tool that reads files gives it. Raises `ToolError` as that does."""
+        catalog = self.read_catalog()
+        if not (tool := next((t for t in catalog.tools.values() if t.file_argument and t.only_reads), None)):
+            raise ToolError("No plugin provides a tool that reads files.")
+        user = Task(self.runtime, TaskRecord("user", MAIN), Subagent(MAIN, "", ""), catalog, self.workspace, Budget([]))
+        actions, arguments = [Action("read", path=path)], parse_arguments(tool, {tool.file_argument: str(path)})
+        context = Invocation(user, tool, granted=actions).context
+        about = {"context": context, "tool": tool, "arguments": arguments, "actions": actions}
+        await self.app.plugins.run("ciri_before_tool", about, vital=True)
+        output = await tool.run(context, **arguments)
+        result = ToolResult(output) if isinstance(output, str) else output
+        return Attachment(self.workspace.show(path), result.text, result.images)
+
+    def read_catalog(self) -> Catalog:
+        """Internal."""
+        offered = [*DELEGATION_TOOLS, *self.app.plugins.collect("ciri_tools", thread=self)]
+        return Catalog(offered, self.app.roster, self.resources.start, self.app.warn)
+
+    def grants(self, agents: Sequence[Subagent]) -> list[Grant]:
+        """The tools that each subagent would get. No toolset is loaded."""
+        return list(map(self.read_catalog().grant, agents))
+
+    @property
+    def results(self) -> Path:
+        """A folder for long output, which agents may read in every mode. It is deleted with the thread."""
+        return self._journal.results

@@ -1,0 +1,102 @@
+"""Reading the files that users write, and writing any file whole or not at all."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from .errors import UsageError
+from .schemas import parse_json
+
+_LARGEST_JSON = 1_000_000
+_GENERATED = {".git", ".venv", "node_modules", "__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache"}
+
+
+def source_files(folder: Path) -> list[Path]:
+    """A folder's regular files, in order, without installed or generated ones.
+
+    Trust in a toolkit covers exactly these, so nothing else in its folder may be run.
+    """
+    found: list[Path] = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = set(folders) - _GENERATED
+        found += (path for name in files if (path := Path(parent, name)).is_file())
+    return sorted(found)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The object in a JSON file that a user wrote, or an empty one if there is no file."""
+    try:
+        if not path.is_file():
+            return {}
+        if path.stat().st_size > _LARGEST_JSON:
+            raise UsageError(f"{path}: is larger than 1 MB")
+        content = path.read_bytes()
+        data = parse_json(content) if content.strip() else {}
+    except json.JSONDecodeError as error:
+        raise UsageError(f"{path}:{error.lineno}: is not JSON: {error.msg}") from None
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{path}: cannot be read: {error}") from None
+    if not isinstance(data, dict):
+        raise UsageError(f"{path}: must hold a JSON object")
+    return data
+
+
+def read_env(path: Path) -> dict[str, str]:
+    """The variables in a `.env` file, if there is one. `${…}` in a value is not expanded."""
+    if not path.is_file():
+        return {}
+    from dotenv.parser import parse_stream
+
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            lines = list(parse_stream(file))
+    except (OSError, UnicodeError) as error:
+        raise UsageError(f"{path}: cannot be read as UTF-8 text: {error}") from None
+    if broken := next((line.original for line in lines if line.error), None):
+        blank = broken.string.removesuffix(broken.string.lstrip()).count("\n")
+        raise UsageError(f"{path}:{broken.line + blank}: is not NAME=value")
+    values = {line.key: line.value for line in lines}
+    return {name: value for name, value in values.items() if name and value}
+
+
+def write_atomically(path: Path, data: bytes | None, mode: int | None = None) -> None:
+    """Replaces a file whole or not at all, making its folders, or deletes it. It keeps its owner and mode."""
+    with staged(path.resolve(), data, mode):
+        pass
+
+
+@contextmanager
+def staged(path: Path, data: bytes | None, mode: int | None) -> Iterator[None]:
+    """Prepares a file's new content, and puts it in place when the block ends."""
+    if data is None:
+        yield
+        path.unlink(missing_ok=True)
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    old = path.stat() if path.exists() else None
+    if mode is None and old:
+        mode = old.st_mode & 0o7777
+    # A private folder hides the file until it has its mode, and lets a new one get the usual mode.
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".ciri-") as folder:
+        draft = Path(folder, path.name)
+        draft.write_bytes(data)
+        if old:
+            with suppress(OSError):  # Only root may give a file away.
+                os.chown(draft, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
+        if mode is not None:
+            draft.chmod(mode)
+        yield
+        draft.replace(path)
+
+
+def version_of(path: Path) -> str:
+    """Changes whenever the file does, without reading it. Empty if there is no file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return ""
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"

@@ -1,0 +1,223 @@
+"""All that the journal can say. docs/journal.md has the format."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
+
+from ..values.events import MAIN, Status
+from ..values.messages import Attachment, Message, attachment_from, message_from, to_json
+
+
+@dataclass_transform(frozen_default=True)
+class Entry:
+    """A fact in the journal. A plugin adds a kind with `class Visited(Entry, kind="myplugin.visited")`.
+
+    The subclass becomes a frozen dataclass, whose fields hold plain JSON. Give a field that you add later a default.
+    """
+
+    kind: ClassVar[str]
+    #: Fields that are names or paths. Secrets are taken out of all the others.
+    verbatim: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls, kind: str) -> None:
+        cls.kind = kind
+        dataclass(frozen=True, eq=False, repr=False)(cls)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: to_json(value) if isinstance(value, Message) else value for name, value in vars(self).items()}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(**data)
+
+
+E = TypeVar("E", bound=Entry, covariant=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Recorded(Generic[E]):
+    """An entry, with the task that it is about and its time."""
+
+    task: str
+    at: float
+    entry: E
+
+
+class Assigned(Entry, kind="assign"):
+    """A task got work. For the main agent, this is a request."""
+
+    verbatim = ("key", "parent", "agent", "schema", "specialist", "model", "root", "cwd")
+    key: str
+    text: str
+    schema: Mapping[str, Any] | None = None
+    # A subagent's
+    parent: str | None = None
+    agent: str = MAIN
+    name: str = ""
+    background: bool = False
+    in_place_of_parent: bool = False
+    # A request's
+    attachments: Sequence[Attachment] = ()
+    specialist: str | None = None
+    #: The request named its specialist, whose answer is then the answer.
+    direct: bool = False
+    model: str | None = None
+    effort: str | None = None
+    #: Its workspace: the root from the project's, and the current folder from that.
+    root: str = "."
+    cwd: str = "."
+    token_budget: int | None = None
+    max_cost_usd: float | None = None
+    #: What was spent, in each unit, when its limit was last granted.
+    granted_at: Mapping[str, float] = field(default_factory=dict)
+    #: The unit of the limit that it last ended at.
+    reached: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        stated = {name: value for name, value in vars(self).items() if value != getattr(Assigned, name, {})}
+        return stated | ({"attachments": list(map(to_json, self.attachments))} if self.attachments else {})
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(**{**data, "attachments": list(map(attachment_from, data.get("attachments", ())))})
+
+
+class Amended(Entry, kind="amend"):
+    """Some of the request's fields changed."""
+
+    verbatim = Assigned.verbatim
+    changes: Mapping[str, Any]
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(self.changes)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(data)
+
+
+class Renewed(Entry, kind="renew"):
+    """A subagent that did not complete got its limits afresh."""
+
+
+class Running(Entry, kind="running"):
+    """A task began to run."""
+
+
+class Ended(Entry, kind="end"):
+    status: Status
+    reason: str = ""
+    text: str = ""
+    #: `ciri resume` goes on with it, so its parent is not told that it ended.
+    interrupted: bool = False
+    #: It had been interrupted earlier, and now will not be resumed.
+    abandoned: bool = False
+
+
+class Calling(Entry, kind="calling"):
+    """A model call is about to be sent. This estimate is charged if nothing else is."""
+
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+
+
+class Charged(Calling, kind="usage"):
+    step: bool = False
+    model: str = ""
+
+
+class Said(Entry, kind="message"):
+    """One turn of a task's conversation."""
+
+    message: Message
+    #: The provider's count of the conversation up to here.
+    context: int = 0
+    #: It opens an assignment.
+    opens: bool = False
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(**{**data, "message": message_from(data["message"])})
+
+
+class Compacted(Entry, kind="compact"):
+    """A summary replaced all but the latest `keep` messages."""
+
+    message: Message
+    keep: int
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(message_from(data["message"]), data["keep"])
+
+
+class CallStarted(Entry, kind="started"):
+    call: str
+
+
+class Offered(Entry, kind="offer"):
+    verbatim = ("tools",)
+    tools: Sequence[str]
+
+
+class Memo(Entry, kind="memo"):
+    verbatim = ("key",)
+    key: str
+    value: Any
+
+
+class Saw(Entry, kind="saw"):
+    verbatim = ("path",)
+    path: str
+    version: str
+
+
+class Wrote(Entry, kind="file"):
+    """A tool changed a file. `before` and `after` are SHA-256 digests, and empty for no file."""
+
+    verbatim = ("path", "folders")
+    #: From the project's root, if it is inside.
+    path: str
+    before: str
+    after: str
+    #: The file's mode before, and the folders that were made for it.
+    mode: int | None
+    folders: Sequence[str]
+
+
+class Ran(Entry, kind="command"):
+    """A command or script started."""
+
+    text: str
+    harmless: bool
+
+
+class JobStarted(Entry, kind="job"):
+    id: str
+
+
+class Refused(Entry, kind="refused"):
+    what: str
+
+
+class Mail(Entry, kind="mail"):
+    """Steering from above, or a background child's receipt."""
+
+    key: str
+    text: str
+    sender: str | None = None
+
+
+class MailRead(Entry, kind="read"):
+    keys: Sequence[str]
+
+
+class UserTyped(Entry, kind="said"):
+    """Steering, or an answer to a question."""
+
+    text: str
+
+
+class Undid(Entry, kind="undo"):
+    request: int

@@ -1,0 +1,124 @@
+"""An open thread's journal: the one place where what happens is written down, and then believed."""
+
+import json
+import secrets
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from ..config.secrets import Secrets
+from ..errors import describe
+from ..files import write_atomically
+from ..text import excerpt
+from .entries import E, Ended, Entry, Recorded
+from .records import Records
+from .store import JournalError, Row
+from .threads import Threads
+
+_LONGEST_RESULT = 30_000
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class Journal:
+    def __init__(self, threads: Threads, thread: str, hidden: Secrets) -> None:
+        self._threads, self._thread, self.secrets = threads, thread, hidden
+        self._lock: IO[bytes] | None = None
+        #: The latest finished tasks' answers, up to `answers_kept`. Older ones are read back.
+        self._answers: dict[str, str] = {}
+        self._waiting: list[Row] = []
+        self._open_transactions = 0
+        self._is_stored = False
+        self.answers_kept = 0
+        self.records = Records()
+        self.broken: JournalError | None = None
+        #: Files as they were before tools changed them. They may hold keys, so they stay out of the entries.
+        self.backups = threads.folder("undo", thread)
+
+    def load(self) -> None:
+        """Takes the thread for this process, and reads what it holds."""
+        self._lock = self._lock or self._threads.lock(self._thread)
+        self.records, self.broken = self._threads.records(self._thread), None
+        self._answers, self._waiting, self._is_stored = {}, [], bool(self.records.requests)
+        self.records.mark_interrupted()
+
+    def close(self) -> None:
+        self._threads.store.close()
+        if self._lock:
+            self._lock.close()
+
+    def read(self, kinds: Collection[type[E]], task: str | None = None) -> list[Recorded[E]]:
+        return self._threads.store.read(self._thread, kinds, task, self._waiting)
+
+    def record(self, task: str, entry: Entry) -> Entry:
+        """Returns it without its secrets. After one failure all writes fail, so that no work goes on to be lost."""
+        if self.broken:
+            raise self.broken
+        data, at = entry.to_json(), time.time()
+        hidden = {key: item if key in entry.verbatim else self.secrets.redact_json(item) for key, item in data.items()}
+        self._waiting.append(Row(task, entry.kind, at, _encode(hidden)))
+        if not self._open_transactions:
+            self._commit()
+        entry = entry if hidden == data else entry.from_json(hidden)
+        self.records.apply(task, at, entry)
+        if isinstance(entry, Ended):
+            self._answers.pop(task, None)
+            self._answers[task] = entry.text
+            if 0 < self.answers_kept < len(self._answers):
+                del self._answers[next(iter(self._answers))]
+        return entry
+
+    @contextmanager
+    def transaction(self, *, urgent: bool = True) -> Iterator[None]:
+        """What is recorded inside is committed whole or not at all. Nothing may be awaited inside.
+
+        If a resume could do without it, it is not `urgent`, and waits for the next commit. Order is kept.
+        """
+        self._open_transactions += 1
+        before = len(self._waiting)
+        try:
+            yield
+        except Exception as error:
+            if len(self._waiting) > before:  # The records have believed these, so they must be read again.
+                self._waiting, self.broken = [], JournalError(describe(error))
+            raise
+        finally:
+            self._open_transactions -= 1
+        if urgent and not self._open_transactions:
+            self._commit()
+
+    def _commit(self) -> None:
+        if not self.records.requests:  # A thread is stored with its first request.
+            return
+        self._lock = self._lock or self._threads.lock(self._thread)
+        rows, self._waiting = self._waiting, []
+        try:
+            self._threads.append(self._thread, rows, is_new=not self._is_stored)
+            self._is_stored = True
+        except JournalError as error:
+            self.broken = error
+            raise
+
+    def answer_of(self, task: str) -> str:
+        if task in self._answers or self.broken:
+            return self._answers.get(task, "")
+        return next((each.entry.text for each in reversed(self.read([Ended], task))), "")
+
+    @property
+    def results(self) -> Path:
+        folder = self._threads.folder("results", self._thread)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return folder
+
+    def fit(self, text: str, context_tokens: int | None = None) -> str:
+        """Cuts a result that would take over a quarter of the context to an excerpt, which says where the rest is."""
+        text, limit = self.secrets.redact(text), min(_LONGEST_RESULT, context_tokens or _LONGEST_RESULT)
+        if len(text) <= limit:
+            return text
+        try:
+            write_atomically(file := self.results / f"{secrets.token_hex(4)}.txt", text.encode(errors="replace"))
+        except OSError as error:
+            raise JournalError(f"A long result could not be saved: {error}") from None
+        lines = text.count("\n") + 1
+        return f"{excerpt(text, limit // 2)}\n[An excerpt. Read or grep all {lines:,} lines in {file}]"

@@ -1,0 +1,228 @@
+"""What the runtime knows was done in a thread: its tasks, costs and changes, folded from the journal."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from ..values.events import MAIN, Status, TaskSummary
+from ..values.models import Usage
+from . import entries
+from .entries import Assigned, Calling, Charged, Ended, Entry, Mail, Ran, Recorded, Renewed, Running, Wrote
+
+_STATUS = (Assigned, Renewed, Running, Ended)
+_TALLIED = (Charged, Wrote, Ran, entries.JobStarted, entries.Refused)
+KINDS = (*_STATUS, *_TALLIED, Calling, Mail, entries.MailRead, entries.UserTyped, entries.Undid)
+
+
+@dataclass(slots=True)
+class Tally:
+    """What was done over some stretch of work."""
+
+    usage: Usage = field(default_factory=Usage)
+    #: The cost of those calls whose price is known.
+    usd: float = 0
+    steps: int = 0
+    commands: int = 0
+    # Dicts serve as ordered sets.
+    changed: dict[str, None] = field(default_factory=dict)
+    refused: dict[str, None] = field(default_factory=dict)
+    jobs: dict[str, None] = field(default_factory=dict)
+
+
+@dataclass(eq=False, slots=True)
+class TaskRecord:
+    """One agent in a thread's delegation tree. The root is `main`."""
+
+    id: str
+    agent: str
+    parent: TaskRecord | None = None
+    name: str = ""
+    background: bool = False
+    status: Status = "queued"
+    reason: str = ""
+    children: list[TaskRecord] = field(default_factory=list)
+    #: Over its whole life, with its descendants'.
+    usage: Usage = field(default_factory=Usage)
+    #: Internal. Since it was last given work, with all but the steps of its descendants. Receipts and limits use it.
+    tally: Tally = field(default_factory=Tally)
+    #: Internal. Unread mail, by key.
+    inbox: dict[str, Mail] = field(default_factory=dict)
+    _interrupted: bool = False
+    _worked: float = 0
+    _since: float | None = None
+
+    @property
+    def seconds(self) -> float:
+        """How long it has run."""
+        return self._worked + (time.time() - self._since if self._since else 0)
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether it is at work, or `ciri resume` would go on with it."""
+        return self.status in ("queued", "running") or self._interrupted
+
+    def lineage(self) -> Iterator[TaskRecord]:
+        """Itself, then each task above it."""
+        yield self
+        yield from self.parent.lineage() if self.parent else ()
+
+    def walk(self) -> Iterator[TaskRecord]:
+        """Itself, then its descendants, depth first."""
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def become(self, status: Status, at: float, reason: str = "", interrupted: bool = False) -> None:
+        """Internal."""
+        self._worked += at - (self._since or at)
+        self.status, self.reason, self._interrupted = status, reason, interrupted
+        self._since = at if status == "running" else None
+
+
+@dataclass
+class RequestRecord:
+    """One request of a thread."""
+
+    text: str
+    #: The subagent that it named or was handed to.
+    specialist: str | None
+    started: float
+    ended: float
+    status: Status = "queued"
+    reason: str = ""
+    undone: bool = False
+    #: What tools wrote, and the commands that were not harmless, since it was last undone.
+    writes: list[Wrote] = field(default_factory=list)
+    commands: list[Recorded[Ran]] = field(default_factory=list)
+
+    @property
+    def undoable(self) -> bool:
+        """Whether it may have changed files since it was last undone."""
+        return bool(self.writes or self.commands)
+
+
+class Records:
+    def __init__(self, recorded: Iterable[Recorded[Entry]] = ()) -> None:
+        self.main = TaskRecord(MAIN, MAIN, status="completed")
+        self.tasks = {MAIN: self.main}
+        self.requests: list[RequestRecord] = []
+        #: The child that each (parent, key) gave work to, so that a repeated call finds it again.
+        self.assigned: dict[tuple[str, str], TaskRecord] = {}
+        #: How many subagents the current request gave work to, and how many background commands the thread started.
+        self.spawned = self.jobs = 0
+        self.user_texts: list[str] = []
+        #: Each task's own share of the current request, and its model call that is under way.
+        self._shares: defaultdict[str, Tally] = defaultdict(Tally)
+        self._calling: dict[str, Calling] = {}
+        for each in recorded:
+            self.apply(each.task, each.at, each.entry)
+
+    def apply(self, task: str, at: float, entry: Entry) -> None:
+        if not isinstance(entry, KINDS):
+            return
+        if task not in self.tasks and isinstance(entry, Assigned) and entry.parent:
+            self.tasks[task] = TaskRecord(task, entry.agent, self.tasks[entry.parent], entry.name)
+            self.tasks[entry.parent].children.append(self.tasks[task])
+        record = self.tasks[task]
+        match entry:
+            case Charged() | Wrote() | Ran() | entries.JobStarted() | entries.Refused():
+                self._count(record, at, entry)
+            case Calling():
+                self._calling[task] = entry
+            case Assigned() | Renewed() | Running():
+                self._cut_off(record)
+                self._start(record, at, entry)
+            case Ended():
+                self._charge_lost_call(record)
+                record.become(
+                    entry.status, self.requests[-1].ended if entry.abandoned else at, entry.reason, entry.interrupted
+                )
+            case Mail():
+                record.inbox[entry.key] = entry
+            case entries.MailRead():
+                for key in entry.keys:
+                    record.inbox.pop(key, None)
+            case entries.UserTyped():
+                self.user_texts.append(entry.text)
+            case entries.Undid():
+                request = self.requests[entry.request]
+                request.undone, request.writes, request.commands = True, [], []
+
+        abandoned = isinstance(entry, Ended) and entry.abandoned
+        if self.requests and isinstance(entry, _STATUS + _TALLIED) and not abandoned:
+            request = self.requests[-1]
+            request.ended, request.status, request.reason = at, self.main.status, self.main.reason
+            request.undone = request.undone and not request.undoable
+
+    def summaries(self) -> list[TaskSummary]:
+        """The subagents that worked on the current request."""
+        shares = ((self.tasks[name], share) for name, share in self._shares.items())
+        return [
+            TaskSummary(
+                t.id, t.parent.id, t.agent, t.name, t.status, t.reason, [*own.changed], [*own.refused], own.usage
+            )
+            for t, own in shares
+            if t.parent
+        ]
+
+    def mark_interrupted(self) -> None:
+        """For a thread that no process holds: whatever seems to run was cut off by a crash."""
+        for record in self.tasks.values():
+            self._cut_off(record)
+
+    def _cut_off(self, record: TaskRecord) -> None:
+        self._charge_lost_call(record)
+        if record.status in ("queued", "running"):
+            request = self.requests[-1]  # It ran until the thread's last sign of life.
+            record.become("stopped", request.ended, "interrupted", interrupted=True)
+            request.status, request.reason = self.main.status, self.main.reason
+
+    def _charge_lost_call(self, record: TaskRecord) -> None:
+        if lost := self._calling.get(record.id):
+            self._count(record, 0, Charged(lost.input_tokens, lost.output_tokens, lost.cost_usd))
+
+    def _start(self, record: TaskRecord, at: float, entry: Assigned | Renewed | Running) -> None:
+        record.become("running" if isinstance(entry, Running) else "queued", at)
+        if not isinstance(entry, Running):
+            record.tally = Tally()
+        if isinstance(entry, Assigned) and entry.parent:
+            record.background = entry.background
+            self.assigned[entry.parent, entry.key] = record
+            self.spawned += 1
+        elif isinstance(entry, Assigned):
+            self.requests.append(RequestRecord(entry.text, entry.specialist, at, at))
+            self.user_texts += [entry.text, *(attachment.text for attachment in entry.attachments)]
+            self._shares.clear()
+            self.spawned = 0
+        self._shares.setdefault(record.id, Tally())
+
+    def _count(self, record: TaskRecord, at: float, entry: Entry) -> None:
+        above = list(record.lineage())
+        tallies = [self._shares[record.id], *(task.tally for task in above)]
+        match entry:
+            case Charged():
+                usage = Usage(entry.input_tokens, entry.output_tokens, entry.cost_usd)
+                self._calling.pop(record.id, None)
+                record.tally.steps += entry.step
+                for task in above:
+                    task.usage += usage
+                for tally in tallies:
+                    tally.usage, tally.usd = tally.usage + usage, tally.usd + (usage.cost_usd or 0)
+            case Wrote():
+                self.requests[-1].writes.append(entry)
+                for tally in tallies:
+                    tally.changed[entry.path] = None
+            case Ran():
+                self.requests[-1].commands += [] if entry.harmless else [Recorded(record.id, at, entry)]
+                for tally in tallies:
+                    tally.commands += 1
+            case entries.JobStarted():
+                self.jobs += 1
+                for tally in tallies:
+                    tally.jobs[entry.id] = None
+            case entries.Refused():
+                for tally in tallies:
+                    tally.refused[entry.what] = None

@@ -1,0 +1,36 @@
+"""A thread's way to its user, and what the user has said in it."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from ..config.secrets import Secrets
+from ..values.questions import Question, User
+from ..values.rules import Rule
+
+
+class Questions:
+    def __init__(self, user: User | None, secrets: Secrets, keep_in_project: Callable[[Sequence[str]], None]) -> None:
+        self.user, self.keep_in_project, self._secrets = user, keep_in_project, secrets
+        #: Questions from every agent wait here, and reach the user one at a time.
+        self.queue = asyncio.Lock()
+        self.always: list[Rule] = []
+        #: A site is asked for once. That ranks with `allow` rules, so `ask` rules still hold there.
+        self.sites: list[Rule] = []
+        #: The rules for what nobody was there to approve, as an ordered set.
+        self.unapproved: dict[str, None] = {}
+        self._confirmed: dict[str, bool] = {}
+
+    async def ask(self, question: Question) -> str | None:
+        if not self.user:
+            return None
+        async with self.queue:
+            answer = await self.user.answer(question)
+        if answer and question.secret:
+            self._secrets.add(answer)
+        return answer
+
+    async def confirm_once(self, text: str) -> bool:
+        async with self.queue:
+            if self.user and text not in self._confirmed:
+                self._confirmed[text] = await self.user.answer(Question(text, ("yes", "no"))) == "yes"
+        return self._confirmed.get(text, False)

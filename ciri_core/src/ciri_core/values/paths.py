@@ -1,0 +1,68 @@
+"""Sets of paths."""
+
+import glob
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+_TOKEN = re.compile(r"/\*\*/|\*\*|\[!?[^]/!][^]/]*]|[^*?[/]+|.", re.DOTALL)
+_WILDCARDS = {"/**/": "/(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+def literal(text: str | Path) -> str:
+    """A pattern that matches just this text."""
+    return glob.escape(str(text))
+
+
+class PathSet:
+    """The paths that match absolute glob patterns, and all that is inside them.
+
+    It also has those that pass `test`, for what patterns cannot say. `found` lists the ones of them that exist.
+    """
+
+    def __init__(
+        self, *globs: str, test: Callable[[Path], bool] | None = None, found: Callable[[], Iterable[Path]] = tuple
+    ) -> None:
+        self._globs = tuple(pattern.removesuffix("/**").rstrip("/") for pattern in globs)
+        self._test, self._found = test, found
+
+    @property
+    def globs(self) -> tuple[str, ...]:
+        """Patterns for all of it that exists now."""
+        return (*self._globs, *map(literal, self._found()))
+
+    def __contains__(self, path: Path) -> bool:
+        return bool((self._globs and _regex(self._globs).match(str(path))) or (self._test and self._test(path)))
+
+    def __or__(self, other: "PathSet") -> "PathSet":
+        finders = (self._found, other._found)
+        tests = [test for test in (self._test, other._test) if test]
+        return PathSet(
+            *self._globs,
+            *other._globs,
+            test=lambda path: any(test(path) for test in tests),
+            found=lambda: [path for find in finders for path in find()],
+        )
+
+    def opened_for(self, paths: Sequence[Path]) -> "PathSet":
+        """Without these paths, and without the patterns that cover any of them."""
+        opened = PathSet(*(literal(path) for path in paths if path in self))
+        kept = (pattern for pattern in self._globs if not any(path in PathSet(pattern) for path in paths))
+        return PathSet(
+            *kept,
+            test=lambda path: bool(self._test and self._test(path)) and path not in opened,
+            found=lambda: [path for path in self._found() if path not in opened],
+        )
+
+
+@lru_cache(maxsize=1024)
+def _regex(globs: tuple[str, ...]) -> re.Pattern[str]:
+    def translate(match: re.Match[str]) -> str:
+        token = match[0]
+        if len(token) > 2 and token.startswith("["):
+            members = re.escape(token[1:-1]).replace(r"\-", "-")
+            return f"[^{members[1:]}]" if members.startswith("!") else f"[{members}]"
+        return _WILDCARDS.get(token) or re.escape(token)
+
+    return re.compile(f"(?s:{'|'.join(_TOKEN.sub(translate, pattern) for pattern in globs)})(?:/|\\Z)")

@@ -1,0 +1,22 @@
+"""A project's subagent may not send work to another provider than the user's own, until the user trusts it."""
+
+import re
+
+from ciri_core import App, Subagent, TrustPart
+
+
+def trust_part(app: App, agent: Subagent) -> TrustPart | None:
+    """For a subagent of the project. None if it names no model, or one that runs inside ciri and so sends nothing."""
+    name = app.settings.models.get(agent.model or "", agent.model or "")
+    if not (provider := _provider(app, name)) or (provider in app.providers and app.providers[provider].standalone):
+        return None
+    own = _provider(app, app.settings.models.get(app.model_name or "", app.model_name or ""))
+    return TrustPart(f"subagents/{agent.name}", name.encode(), lambda: f"Sends its work to {name}", provider != own)
+
+
+def _provider(app: App, model: str) -> str:
+    first, *rest = re.split("[/:]", model)
+    if first in app.providers:
+        return first if rest or app.providers[first].standalone else ""
+    # What stands before the model's own name may be a gateway, and then the provider behind it.
+    return "/".join([first, *rest[:-1]]) if rest else ""

@@ -1,0 +1,37 @@
+"""Knows which files hold credentials, and keeps their values from models."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ciri_core import Action, Context, PathSet, Thread, Tool, Workspace, hookimpl
+
+from .files import private_paths
+from .learning import Learner
+from .marks import refuse_hidden_values
+
+__all__: list[str] = []
+
+
+@hookimpl
+def ciri_private(workspace: Workspace) -> PathSet:
+    return private_paths(workspace)
+
+
+@hookimpl
+def ciri_request(thread: Thread) -> None:
+    thread.stash(Learner).learn_surroundings()
+
+
+@hookimpl
+async def ciri_before_tool(
+    context: Context, tool: Tool, arguments: Mapping[str, Any], actions: Sequence[Action]
+) -> None:
+    context.thread.stash(Learner).learn_before(context.workspace, actions)
+    if not tool.only_reads:
+        refuse_hidden_values(context, arguments, actions)
+
+
+@hookimpl(trylast=True)
+async def ciri_after_tool(context: Context, tool: Tool) -> None:
+    if {"write", "execute"} & set(tool.effects):  # It may have made a private file, and printed it.
+        context.thread.stash(Learner).learn_workspace(context.workspace)

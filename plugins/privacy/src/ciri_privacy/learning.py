@@ -1,0 +1,79 @@
+"""Tells the app which values to hide, before anything could show them."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from ciri_core import Action, Thread, Workspace
+
+from .files import holds_credentials, index_of, read_start
+from .values import Found, in_private_file, in_settings, in_variable
+
+_IN_HOME = ".aws/credentials .netrc .npmrc .pypirc .pgpass .git-credentials .config/gh/hosts.yml .docker/config.json"
+_SETTINGS = ".mcp.json .ciri/settings.json .claude/settings.json .claude/settings.local.json .git/config opencode.json"
+_EXAMPLES = (".env.example", ".env.sample", ".env.template")
+# Each value is looked for in every text, so one large state file must not bring thousands.
+_MOST_IN_A_FILE = 500
+
+
+class Learner:
+    def __init__(self, thread: Thread) -> None:
+        self._thread = thread
+        self._versions: dict[Path, tuple[int, int]] = {}
+        self._searched: set[Path] = set()
+
+    def learn_surroundings(self) -> None:
+        app = self._thread.app
+        for name, value in app.env.items():
+            self._hide(in_variable(name, value))
+        core = app.folders.core
+        for file in (*(Path.home() / name for name in _IN_HOME.split()), core / "settings.json"):
+            self._learn_file(file, in_settings)
+        for file in (core / ".env", *core.glob("toolkits/*/.env")):
+            self._learn_file(file, in_private_file)
+        self.learn_workspace(self._thread.workspace)
+
+    def learn_before(self, workspace: Workspace, actions: Sequence[Action]) -> None:
+        if workspace.root not in self._searched:
+            self.learn_workspace(workspace)
+        for path in (action.path for action in actions if action.path):
+            if holds_credentials(path) or path in workspace.private:
+                self._learn_file(path, in_private_file)
+
+    def learn_workspace(self, workspace: Workspace) -> None:
+        self._searched.add(workspace.root)
+        for name in _SETTINGS.split():
+            self._learn_file(workspace.root / name, in_settings)
+        files = index_of(workspace).search()
+        for file in files:
+            self._learn_file(file, in_private_file)
+        if any(file.is_relative_to(workspace.root / ".ciri") for file in files):
+            keep_out_of_git(workspace.root / ".ciri")
+
+    def _learn_file(self, file: Path, find: Callable[[str], Iterable[Found]]) -> None:
+        if not os.path.isfile(file):  # noqa: PTH113 (`Path.is_file` raises in a folder that is closed to us)
+            return
+        status = file.stat()
+        if self._versions.get(file) != (version := (status.st_mtime_ns, status.st_size)):
+            self._versions[file] = version
+            examples = (file.with_name(name) for name in _EXAMPLES if file.name.startswith(".env"))
+            public = {found for each in examples if each.is_file() for found in in_private_file(read_start(each))}
+            self._hide(islice((found for found in find(read_start(file)) if found not in public), _MOST_IN_A_FILE))
+
+    def _hide(self, found: Iterable[Found]) -> None:
+        root = self._thread.workspace.root
+        for value, after in found:
+            # A password that is the project's name would hide that from every path and import.
+            if after or not (value in root.parts or (value.isidentifier() and os.path.exists(root / value))):  # noqa: PTH110
+                self._thread.app.add_secret(value, after=after)
+
+
+def keep_out_of_git(harness: Path) -> None:
+    """Users commit their project harness, and `git add -A` would take its `.env` files along."""
+    file = harness / ".gitignore"
+    with suppress(OSError):
+        if not file.is_symlink() and ".env" not in (text := read_start(file)).splitlines():
+            with file.open("a") as stream:
+                stream.write("\n" * bool(text and not text.endswith("\n")) + ".env\n")

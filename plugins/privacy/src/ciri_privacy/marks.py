@@ -1,0 +1,28 @@
+"""A model sees `[secret]` in a value's place, and must not write that back."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ciri_core import Action, Context, ToolError
+
+from .files import read_start
+
+_MARK = "[secret]"
+
+
+def refuse_hidden_values(context: Context, arguments: Mapping[str, Any], actions: Sequence[Action]) -> None:
+    if _MARK not in json.dumps(arguments, default=str):
+        return
+    # In a file that really has the mark and nothing hidden, it is ordinary text.
+    texts = [read_start(action.path) for action in actions if action.path and action.path.is_file()]
+    if any(context.app.redact(text) != text for text in texts) or (_was_shown(context) and _MARK not in "".join(texts)):
+        raise ToolError(
+            f"{_MARK} stands for a value that is hidden from you, so nothing ran. To change a file, edit the text "
+            "around the value. To use the value, name its variable or file. To mention it, write other words."
+        )
+
+
+def _was_shown(context: Context) -> bool:
+    earlier = context.history[:-1]
+    return any(_MARK in message.text or any(_MARK in call.arguments for call in message.calls) for message in earlier)
