@@ -7,8 +7,24 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from ciri_core import App, Context, Mention, Problem, Section, SlashCommand, Subagent, Thread, Tool, TrustPart, hookimpl
+from ciri_core import (
+    App,
+    Check,
+    Context,
+    Finding,
+    Mention,
+    Problem,
+    Restriction,
+    Section,
+    SlashCommand,
+    Subagent,
+    Thread,
+    Tool,
+    TrustPart,
+    hookimpl,
+)
 
+from .claude_settings import ClaudeSettings
 from .commands import COMMANDS
 from .library import Shelf, library_of
 from .listings import list_files
@@ -28,6 +44,25 @@ def ciri_subagents(app: App) -> Iterable[Subagent | Problem]:
 @hookimpl
 def ciri_trust(app: App) -> Iterable[TrustPart]:
     return model_trust_parts(app)
+
+
+@hookimpl
+def ciri_rules(app: App) -> Iterable[Restriction]:
+    settings = ClaudeSettings(app)
+    for fault in settings.faults:
+        app.warn(fault)
+    return list(settings.rules)
+
+
+@hookimpl
+def ciri_checks(app: App) -> Check | None:
+    finding = ClaudeSettings(app).finding()
+
+    async def check(thread: Thread) -> Finding:
+        assert finding
+        return finding
+
+    return Check("claude rules", check) if finding else None
 
 
 @hookimpl

@@ -69,13 +69,13 @@ class Access:
             self.without.append(Rule("browser"))
 
     def deny(self, rule: Rule) -> None:
-        self.without += _with_same_power(rule)
+        self.without += with_same_power(rule)
         if rule.tool == "read_file" and rule.pattern:
             # Only a permission rule also keeps searches and commands from the path.
             self.interrupt_on[str(rule)] = ("reject",)
 
     def ask(self, rule: Rule, decisions: Sequence[str] = DECISIONS, *, exactly: bool = False) -> None:
-        for each in map(str, [rule] if exactly else _with_same_power(rule)):
+        for each in map(str, [rule] if exactly else with_same_power(rule)):
             self.interrupt_on[each] = [d for d in self.interrupt_on.get(each, decisions) if d in decisions]
 
     def rules(self, key: str, entry: str, *, restricts: bool) -> list[Rule]:
@@ -110,14 +110,19 @@ class Access:
         return tools or []
 
     def _pattern(self, tool: str, pattern: str) -> str:
-        if tool == "execute" and pattern.endswith(" *"):
-            return pattern.removesuffix(" *") + ":*"
+        if tool == "execute":
+            return command_pattern(pattern)
         if self.dialect == "claude" and tool in (*PATH_TOOLS, "glob", "grep") and pattern.startswith("/"):
             return pattern[1:] if pattern.startswith("//") else f".{pattern}"  # One slash is the project's root.
         return pattern
 
 
-def _with_same_power(rule: Rule) -> list[Rule]:
+def command_pattern(pattern: str) -> str:
+    """Elsewhere, `git push *` also covers `git push` alone."""
+    return pattern.removesuffix(" *") + ":*" if pattern.endswith(" *") else pattern
+
+
+def with_same_power(rule: Rule) -> list[Rule]:
     editing = ("write_file", "edit_file")
     same = [Rule(tool, rule.pattern) for tool in editing] if rule.pattern and rule.tool in editing else [rule]
     return [*same, *map(Rule, _SAME_POWER.get(rule.tool, ()))]

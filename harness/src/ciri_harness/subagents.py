@@ -76,9 +76,13 @@ def check_subagent(app: App, path: Path) -> tuple[Subagent | None, list[Problem]
     return next(iter(agents), None), problems
 
 
+def claude_folder(app: App) -> Path:
+    """The user's own folder of Claude Code."""
+    return Path(app.env.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+
+
 def _places(app: App) -> list[Place]:
     folders, home = app.folders, Path.home()
-    claude = Path(app.env.get("CLAUDE_CONFIG_DIR") or home / ".claude")
     opencode = Path(app.env.get("XDG_CONFIG_HOME") or home / ".config", "opencode")
     return distinct(
         [
@@ -87,7 +91,7 @@ def _places(app: App) -> list[Place]:
             Place("claude", folders.root / ".claude/agents", True),
             Place("copilot", folders.root / ".github/agents", True),
             *(Place("opencode", folders.root / ".opencode" / name, True) for name in ("agents", "agent")),
-            Place("claude", claude / "agents", False),
+            Place("claude", claude_folder(app) / "agents", False),
             Place("copilot", home / ".copilot/agents", False),
             *(Place("opencode", opencode / name, False) for name in ("agents", "agent")),
         ]
