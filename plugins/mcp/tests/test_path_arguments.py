@@ -34,7 +34,8 @@ def test_the_filesystem_toolkit_cannot_read_what_is_denied_private_or_asks(ciri,
     )
     assert all("the rule read_file(hr/payroll/**) denies it" in result for result in denied), denied
 
-    asking = chat.ask([call("files__read_text_file", path=path) for path in ("contracts/acme.txt", ".ciri/.env")])
+    guarded = ("contracts/acme.txt", ".env", ".ciri/.env")
+    asking = chat.ask([call("files__read_text_file", path=path) for path in guarded])
     assert all("needs approval" in result for result in asking), asking
     chat.app.configure(allow=chat.result.unapproved)
     assert chat.ask(call("files__read_text_file", path="contracts/acme.txt")) == ["# inside contracts/acme.txt"]

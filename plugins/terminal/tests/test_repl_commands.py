@@ -1,7 +1,9 @@
 """The REPL's `/commands`."""
 
 import re
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 
@@ -110,9 +112,11 @@ def test_nothing_that_was_typed_in_a_deleted_thread_stays(ciri, repl, model):
     assert "Quillon's bonus" in (ciri.core / "history").read_text()
     terminal.send(f"/delete-thread {ciri('threads', '--json').json[0]['id']}\r")
     terminal.expect("for good?")
-    terminal.send("y\r")
-    terminal.expect("Deleted thread")
-    assert not [file for file in ciri.core.rglob("*") if file.is_file() and b"Quillon" in file.read_bytes()]
+    with closing(sqlite3.connect(ciri.core / "journal.db")) as other_process:  # It keeps the write-ahead log there.
+        other_process.execute("SELECT * FROM threads").fetchall()
+        terminal.send("y\r")
+        terminal.expect("Deleted thread")
+        assert not [file for file in ciri.core.rglob("*") if file.is_file() and b"Quillon" in file.read_bytes()]
     terminal.send("\x1b[A\x1b[A")
     terminal.expect("You > plan the picnic", count=2)
 

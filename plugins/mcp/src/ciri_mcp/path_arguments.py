@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 from urllib.parse import unquote
 
-from ciri_core import Action, Context
+from ciri_core import Action, App, Context
 
 from .definitions import Command, Folder, Toolkit
 from .listings import Remote
@@ -22,6 +22,7 @@ _LONGEST_PATH = 4096
 _PATH_PARAMETER = re.compile(r"path|file|dir|folder|root|source|src|dest|target|output|uri|^(from|to)$", re.IGNORECASE)
 # These say where a tool works, as for `git status`, and not that it goes through all the files there.
 _PLACE_PARAMETER = re.compile(r"repo(?!rt)|project|workspace|cwd|work(ing)?_?dir", re.IGNORECASE)
+_LIKE_A_FILE = re.compile(r"(?=.*[./])[^\s:]+")
 _SEARCHING = {"search", "grep", "find", "rg"}
 _LISTING = {"list", "ls", "info", "stat"}
 
@@ -37,31 +38,39 @@ class _Guarded(Protocol):
 
 async def path_actions(context: Context, toolkit: Toolkit, tool: Remote, arguments: Mapping[str, Any]) -> list[Action]:
     """What the call may do to files that are guarded. A read-only tool only reads them; another may also write."""
-    named, folders = await asyncio.to_thread(_named_paths, _bases(context, toolkit), tool, arguments)
+    cwd = _server_folder(context.app, toolkit)
+    named, folders = await asyncio.to_thread(_named_paths, _bases(context, toolkit, cwd), tool, arguments)
+    if cwd and cwd.parent == context.app.folders.core / "toolkit-data":
+        # That folder is private to the toolkit, so the toolkit may use it.
+        named, folders = ([p for p in paths if not _real(p).is_relative_to(cwd)] for paths in (named, folders))
     effects: Sequence[Literal["read", "write"]] = ["read"] if tool.read_only else ["read", "write"]
-    root, actions = context.app.folders.root, []
+    roots = [tree.root for tree in (context.app.folders, context.workspace) if tree.is_project]
+    actions = []
     for effect in effects:
         guarded = context.off_limits(effect)
         actions += [Action(effect, path=path) for path in named if _is_in(path, guarded)]
         for folder in folders:
             inside = await asyncio.to_thread(list, _guarded_inside(folder, guarded))
             # Only rules bind inside the project, or every search of one that has a `.env` would ask.
-            found = {path: Action(effect, path=path, implied=path.is_relative_to(root)) for path in inside}
+            found = {path: Action(effect, path=path, implied=any(map(path.is_relative_to, roots))) for path in inside}
             denied = next(filter(context.denies, found.values()), None)
             actions += [denied] if denied else [action for path, action in found.items() if path.parent not in found]
     return actions
 
 
-def _bases(context: Context, toolkit: Toolkit) -> list[Path]:
-    """Where a relative path may start. A server may take it from a folder on its command line."""
-    bases, server = [context.app.folders.root, context.app.folders.cwd], toolkit.server
-    if isinstance(server, Command):
-        given = (server.cwd / word.rpartition("=")[2] for word in server.words[1:])
-        bases += [server.cwd, *filter(os.path.isdir, given)]
-    elif isinstance(server, Folder):
+def _server_folder(app: App, toolkit: Toolkit) -> Path | None:
+    if isinstance(toolkit.server, Folder):
         from .data_folders import data_folder
 
-        bases.append(data_folder(context.app, toolkit, server))
+        return data_folder(app, toolkit, toolkit.server)
+    return toolkit.server.cwd if isinstance(toolkit.server, Command) else None
+
+
+def _bases(context: Context, toolkit: Toolkit, cwd: Path | None) -> list[Path]:
+    """Where a relative path may start. A server may take it from a folder on its command line."""
+    bases = [context.app.folders.root, context.workspace.root, context.workspace.cwd, *filter(None, [cwd])]
+    if isinstance(server := toolkit.server, Command):
+        bases += filter(os.path.isdir, (server.cwd / word.rpartition("=")[2] for word in server.words[1:]))
     return list(dict.fromkeys(bases))
 
 
@@ -75,11 +84,11 @@ def _named_paths(bases: Sequence[Path], tool: Remote, arguments: Mapping[str, An
         meant = bool(_PATH_PARAMETER.search(parameter) or re.match(r"~|file:/|\.{0,2}/.", text))
         goes_through = meant and not only_lists and (searches or not _PLACE_PARAMETER.search(parameter))
         for path in _readings(text, bases):
-            # A sentence such as "renew server.pem" names no file, unless there is one.
-            if meant or len(text.split()) == 1 or os.path.lexists(path):
+            # A plain word, an address, or a sentence such as "renew server.pem" names a file only if there is one.
+            if meant or _LIKE_A_FILE.fullmatch(text) or os.path.lexists(path):
                 named.append(path)
             if goes_through and os.path.isdir(path):  # noqa: PTH112 (`Path.is_dir` raises for a name that is too long)
-                folders.append(Path(os.path.realpath(path)))
+                folders.append(_real(path))
     return sorted(set(named)), sorted(set(folders))
 
 
@@ -108,8 +117,12 @@ def _readings(text: str, bases: Sequence[Path]) -> set[Path]:
     return paths | {Path(os.path.normpath(path)) for path in paths}
 
 
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # `Path.resolve` raises at a loop of links.
+
+
 def _is_in(path: Path, guarded: _Guarded) -> bool:
-    return Path(os.path.realpath(path)) in guarded or Path(os.path.normpath(path)) in guarded
+    return _real(path) in guarded or Path(os.path.normpath(path)) in guarded
 
 
 def _guarded_inside(folder: Path, guarded: _Guarded) -> Iterator[Path]:
