@@ -81,9 +81,17 @@ def test_a_killed_run_resumes_to_the_same_answer_and_repeats_nothing(ciri, model
     calls_after = sum("second-run" in request.headers["authorization"] for request in model.requests)
     assert calls_after == journalled_replies(ciri) - replies_before
     runs = Counter((ciri.project / "log").read_text().split())
-    partial = {text for request in model.requests for text in request.results if "may be partial" in text}
     assert max(runs.values()) == 1
-    assert len(runs) == 4 or partial
+    # A command may be missing only if its own call was answered with the notice.
+    for word in {"main", "B", "C", "D"} - set(runs):
+        assert "may be partial" in result_of(model, f"echo {word} >>")
+
+
+def result_of(model, command):
+    messages = [message for request in model.requests for message in request.messages]
+    calls = (call for message in messages for call in message.get("tool_calls", ()))
+    ids = {call["id"] for call in calls if command in call["function"]["arguments"]}
+    return next(message["content"] for message in messages if message.get("tool_call_id") in ids)
 
 
 def script_a_sleeping_grandchild(model, sleeper):

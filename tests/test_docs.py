@@ -11,6 +11,7 @@ import click
 import pytest
 
 from ciri_core import App
+from ciri_core.testing import call
 from ciri_launcher.cli import root_command
 
 ROOT = Path(__file__).parent.parent
@@ -69,8 +70,14 @@ def test_the_subagents_shown_load(ciri):
 
 
 def test_the_plugin_guides_python_runs(ciri, model):
-    a_test, a_program = blocks("python", [ROOT / "docs/plugins.md"])
+    a_plugin, a_test, a_program = blocks("python", [ROOT / "docs/plugins.md"])
     exec(a_test + "\ntest_reads_a_file(ciri, model)", {"ciri": ciri, "model": model})
+    ciri.plugin("quota", a_plugin)
+    ciri.settings(most_calls=1)
+    ciri("do", "What is in notes.txt?")
+    model.script(call("ls"), "No more.", when="again")
+    ciri("do", "--continue", "again")
+    assert "used up its calls" in model.requests[-1].last
     model.script("Hello.")
     run = subprocess.run(
         [sys.executable, "-c", a_program], env=ciri.env, cwd=ciri.project, capture_output=True, text=True

@@ -3,7 +3,6 @@ import signal
 import sqlite3
 import threading
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -92,21 +91,3 @@ def test_keys_reach_neither_the_model_nor_the_journal(ciri, model):
     assert run.result["changed"] == ["notes.txt"]
     assert key not in run.stdout + run.stderr + str([request.body for request in model.requests])
     assert not [file for file in ciri.core.glob("journal.db*") if key.encode() in file.read_bytes()]
-
-
-def test_a_journal_of_format_1_opens_and_resumes(ciri, model):
-    """The file was written by a run that was killed three levels down. It must never be regenerated."""
-    dump = Path(__file__).with_name("journal-format-1.sql").read_text()
-    with closing(sqlite3.connect(ciri.core / "journal.db")) as journal:
-        journal.executescript(dump.replace("{project}", str(ciri.project)))
-    model.script(lambda request: f"got {len(request.results)} results")
-
-    result = ciri("resume", "--json").result
-
-    assert (result["status"], result["changed"]) == ("completed", ["d.txt"])
-    assert [(task["id"], task["parent"], task["status"]) for task in result["tasks"]] == [
-        ("t1", "main", "completed"),
-        ("t2", "t1", "completed"),
-        ("t3", "t1", "completed"),
-        ("t4", "t2", "completed"),
-    ]

@@ -92,34 +92,34 @@ class Proposal:
 async def permit(call: Proposal) -> Proposal:
     """The call that may run, which the user may have edited. Raises `ToolError` if there is none."""
     task, questions = call.invocation.task, call.invocation.task.runtime.questions
-    problem = ""
-    while asking := call.asking():
-        if not questions.user:
-            rules = [task.journal.secrets.redact(str(replace(rule, within=None))) for rule in call.rules_for(asking)]
-            questions.unapproved.update(dict.fromkeys(rules))
-            flags = " ".join(f"--allow {shlex.quote(one_line(rule, 200))}" for rule in rules)
-            raise call.refuse(asking[0][0], f"it needs approval and nobody can be asked ({flags} would allow it)")
+    if not (asking := call.asking()):
+        return call
+    if not questions.user:
+        rules = [task.journal.secrets.redact(str(replace(rule, within=None))) for rule in call.rules_for(asking)]
+        questions.unapproved.update(dict.fromkeys(rules))
+        flags = " ".join(f"--allow {shlex.quote(one_line(rule, 200))}" for rule in rules)
+        raise call.refuse(asking[0][0], f"it needs approval and nobody can be asked ({flags} would allow it)")
+
+    remark = ""
+    while True:
         async with task.slot.waiting(), questions.queue:
-            if not (asking := call.asking()):  # An "always" given while this one queued has answered it.
-                break
-            shown, proposed = call.files_now(), call
-            call = await _ask(questions.user, call, asking, problem)
+            # An "always" given while this one queued may have answered it.
+            if not (asking := call.asking() or (asking if remark else [])):
+                return call
+            shown, answered = call.files_now(), await _ask(questions.user, call, asking, remark)
             call.invocation.approved = True
-        if call is not proposed or call.files_now() == shown:
-            break
-        # The answer was about something else than would happen now.
-        problem = "The file changed while you were asked, so this is what would happen now."
+        if answered is not call or call.files_now() == shown:
+            return answered
+        remark = "The file changed while you were asked, so this is what would happen now."
         call = await Proposal.written(call.invocation, call.tool, call.given) if call.editable else call
-        call = replace(call, actions=[replace(action, always_asks=not action.implied) for action in call.actions])
-    return call
 
 
-async def _ask(user: User, call: Proposal, asking: _Asking, problem: str) -> Proposal:
+async def _ask(user: User, call: Proposal, asking: _Asking, remark: str) -> Proposal:
     task, rules = call.invocation.task, call.rules_for(asking)
     questions = task.runtime.questions
     previews = [action.preview() if callable(action.preview) else action.preview for action in call.actions]
     preview = "\n".join(dict.fromkeys(filter(None, previews)))
-    if notes := [*filter(None, [problem, *dict.fromkeys(action.note for action in call.actions)])]:
+    if notes := [*filter(None, [remark, *dict.fromkeys(action.note for action in call.actions)])]:
         preview = "\n\n".join([preview or json.dumps(call.given, indent=2, ensure_ascii=False), "\n".join(notes)])
     approval = Approval(
         asker=task.asker,
