@@ -8,10 +8,9 @@ programs, and each figure is a median.
 
 import argparse
 import json
+import sys
 import tempfile
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from statistics import median
 
@@ -19,6 +18,17 @@ from peers import measure, peer
 
 from ciri_core.testing import Ciri, Say, ScriptedModel, call
 
+# The strict servers of the tests stand in for the providers.
+sys.path.append(str(Path(__file__).resolve().parents[1] / "plugins/models/tests"))
+from hosts import Hosts, Turn
+
+FORMATS = {
+    "on Anthropic's Messages": "anthropic/claude-sonnet-5-5",
+    "on OpenAI's Responses": "openai/responses/gpt-6.2-sol",
+    "on Gemini": "gemini/gemini-3.8-flash",
+    "through litellm": "litellm/anthropic/claude-sonnet-5-5",
+}
+NOTES = "".join(f"line {number} of a short file\n" for number in range(40))
 READ = call("read_file", file_path="notes.txt")
 AGENTS = Path(__file__).parent.resolve() / "peer_agents"
 # ciri always streams its replies. This peer can do either, and is quicker when it does not.
@@ -29,7 +39,7 @@ class Bench:
     def __init__(self, folder, model, runs):
         self.model, self.runs, self.ciri = model, runs, Ciri(folder, model)
         self.ciri.settings(subagent={"max_parallel": 0, "max_spawned": 0, "max_completed": 0})
-        self.ciri.write("notes.txt", "".join(f"line {number} of a short file\n" for number in range(40)))
+        self.ciri.write("notes.txt", NOTES)
         self.env = {**self.ciri.env, "LLM_USER_PATH": str(folder / "llm")}
         self.commands = {"ciri": [self.ciri.executable, "do"]}
 
@@ -65,10 +75,12 @@ class Bench:
     def steps(self, program, count):
         """Seconds from the first model call to the last, so that start-up is left out."""
         times = []
+        for step in range(count):  # ciri stops an agent that keeps making one call with one result.
+            self.ciri.write(f"notes/{step}.txt", f"step {step}\n{NOTES}")
 
         def reply(request):
             times.append(time.perf_counter())
-            return READ if len(times) <= count else "done"
+            return call("read_file", file_path=f"notes/{len(times) - 1}.txt") if len(times) <= count else "done"
 
         self.model.script(reply, when="read on")
         self.run(program, "read on")
@@ -115,45 +127,19 @@ def journal(bench):
     print(f"| Journal after 500 steps | {sizes[1]:.0f} KB | after 50: {sizes[0]:.0f} KB | {sizes[1] / sizes[0]:.1f} |")
 
 
-class Anthropic(BaseHTTPRequestHandler):
-    """Answers "done" in the Messages format."""
-
-    def do_POST(self):
-        self.rfile.read(int(self.headers["content-length"]))
-        usage = {"input_tokens": 10, "output_tokens": 1}
-        events = {
-            "message_start": {"message": {"id": "m", "role": "assistant", "content": [], "usage": usage}},
-            "content_block_start": {"index": 0, "content_block": {"type": "text", "text": ""}},
-            "content_block_delta": {"index": 0, "delta": {"type": "text_delta", "text": "done"}},
-            "content_block_stop": {"index": 0},
-            "message_delta": {"delta": {"stop_reason": "end_turn"}, "usage": usage},
-            "message_stop": {},
-        }
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
-        self.end_headers()
-        for kind, data in events.items():
-            self.wfile.write(f"event: {kind}\ndata: {json.dumps({'type': kind, **data})}\n\n".encode())
-
-    def log_message(self, *_):
-        pass
-
-
-def litellm(bench):
+def formats(bench):
+    """The peer makes its usual chat-completions call."""
     bench.model.script("done", when="say done")
-    with HTTPServer(("127.0.0.1", 0), Anthropic) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        env = {
-            "CIRI_MODEL": "anthropic/claude-sonnet-5-5",
-            "ANTHROPIC_API_KEY": "sk-scripted-key",
-            "ANTHROPIC_API_BASE": f"http://127.0.0.1:{server.server_port}",
-        }
-        figures = bench.medians(["ciri", "llm"], lambda program: bench.run(program, "say done", **env).cpu)
-        server.shutdown()
-    compare("CPU time of a one-shot through litellm", figures, "s")
+    with Hosts() as hosts:
+        hosts.scripts[""] = [Turn("done")]
+        for label, model in FORMATS.items():
+            env = {**hosts.variables, "CIRI_MODEL": model}
+            figures = bench.medians(["ciri", "llm"], lambda program, env=env: bench.run(program, "say done", **env).cpu)
+            compare(f"CPU time of a one-shot {label}", figures, "s")
+    assert not hosts.objections, hosts.objections
 
 
-MEASURES = {function.__name__: function for function in (one_shot, steps, children, memory, journal, litellm)}
+MEASURES = {function.__name__: function for function in (one_shot, steps, children, memory, journal, formats)}
 
 
 def main():

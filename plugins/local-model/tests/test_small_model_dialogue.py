@@ -18,7 +18,7 @@ class ScriptedServer:
     def __init__(self):
         self.lines, self.calls, self.streamed = [], [], ""
 
-    async def complete(self, opening, chat, grammar, on_text, on_reading):
+    async def complete(self, opening, chat, grammar, on_text, on_reading, most_tokens):
         verbs = re.findall(r'(?m)^move\d+: "(\w+):"', grammar)
         self.calls.append(SimpleNamespace(opening=opening, last=chat[-1]["content"], chat=chat, grammar=grammar))
         self.calls[-1].verbs = verbs

@@ -65,6 +65,7 @@ def test_a_childs_model_and_key_are_its_own(ciri, model):
         ciri.subagent("near", model="lab/small")
         ciri.subagent("keyless", model="anthropic/claude-haiku-4-5")
         model.script([call("task", subagent_type=name, description="Go") for name in ("near", "keyless")], "Done")
+        ciri("trust")
         lab.script("Found")
         assert ciri("do", "Hello", env={"LAB_KEY": "lab-secret"}).stdout == "Done\n"
     assert [(r.model, r.headers["authorization"]) for r in lab.requests] == [("small", "Bearer lab-secret")]
@@ -154,7 +155,7 @@ def test_a_key_ends_the_request_only_if_it_has_never_worked(ask, model):
     assert not isinstance(caught.value, Unavailable) and not caught.value.transient
 
 
-def test_certificates_are_checked(ciri, hosts, tmp_path):
+def test_certificates_are_checked_though_they_are_read_late(ciri, hosts, tmp_path):
     require(shutil.which("openssl"), "openssl")
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"

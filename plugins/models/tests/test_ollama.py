@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -23,7 +24,7 @@ TEMPLATE """{{{{ if .Tools }}}}{{{{ end }}}}{{{{ range .Messages }}}}<|im_start|
 {{{{ end }}}}<|im_start|>assistant
 """
 PARAMETER temperature 0
-PARAMETER num_predict 40
+PARAMETER num_predict 8
 '''
 HELLO = Message("user", "Hello")
 
@@ -31,6 +32,18 @@ HELLO = Message("user", "Hello")
 def filler(lines):
     """Of 12 tokens a line."""
     return "".join(f"Shelf {number % 10} holds a box of old maps.\n" for number in range(lines))
+
+
+def keep_two_layers(folder):
+    """All 30 take minutes to read a long request on two cores. Two talk nonsense, but count and cut the same."""
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 2}))
+    with (folder / "model.safetensors").open("r+b") as weights:
+        size = int.from_bytes(weights.read(8), "little")
+        tensors = json.loads(weights.read(size))
+        kept = {name: tensor for name, tensor in tensors.items() if not re.search(r"layers\.(?![01]\.)", name)}
+        weights.seek(8)
+        weights.write(json.dumps(kept).encode().ljust(size))
 
 
 @pytest.fixture(scope="module")
@@ -42,9 +55,10 @@ def server(tmp_path_factory):
     home, folder = tmp_path_factory.mktemp("ollama"), tmp_path_factory.mktemp("weights")
     try:
         for name in FILES:
-            shutil.copy(hf_hub_download(REPOSITORY, name), folder / name)
+            shutil.copyfile(hf_hub_download(REPOSITORY, name), folder / name)
     except OSError:
         require(False, f"{REPOSITORY} from Hugging Face")
+    keep_two_layers(folder)
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{free.getsockname()[1]}"
@@ -74,17 +88,34 @@ def ollama(server, ciri, env):
     return server
 
 
-def test_a_real_ollama_reads_a_long_request_whole_and_never_cuts_one(ciri, ollama):
-    """One test, so that one server is started."""
-    run = ciri("do", f"{filler(330)}What is on the shelves?", "--json", timeout=280)
+def test_a_real_ollama_reads_a_long_request_whole(ciri, ollama):
+    run = ciri("do", f"{filler(380)}What is on the shelves?", "--json")
     assert run.code in (0, 3), run  # The model may talk until its limit.
-    assert run.result["usage"]["input_tokens"] > 4096
+    assert next(event for event in run.events if event["type"] == "reply")["usage"]["input_tokens"] > 4500
 
+
+def test_a_real_ollama_refuses_what_is_longer_than_the_model_and_names_what_is_missing(ciri, ollama):
     run = ciri("do", "What is on the shelves?", input=filler(900))
     assert run.code == 1 and "8,192" in run.stderr
-
     run = ciri("do", "Hello", "--model", "ollama/absent")
     assert run.code == 1 and "ollama pull absent" in run.stderr
+
+
+def test_a_real_ollama_is_caught_cutting_a_chat_completion(ciri, ollama):
+    ciri.settings(providers={"lab": {"base_url": f"{ollama}/v1"}})
+    run = ciri("do", "What is on the shelves?", "--model", "lab/smol", input=filler(550))
+    assert run.code == 1 and "read only 4,096 tokens" in run.stderr
+
+
+@pytest.mark.parametrize("name", ["ollama/smol", "anthropic/smol", "openai/responses/smol"])
+def test_a_real_ollama_takes_a_history_in_each_format_that_it_speaks(ask, env, ollama, name):
+    env(ANTHROPIC_API_BASE=ollama, OPENAI_BASE_URL=f"{ollama}/v1")
+    said = Message("assistant", "Looking.", calls=(ToolCall("1", "look", '{"at": "a"}'),))
+    history = [HELLO, said, Message("tool", filler(10), call_id="1")]
+    first = ask(name, history, max_output_tokens=16)
+    assert first.message.text == "".join(ask.pieces) != "" and first.usage.input_tokens > 120
+    second = ask(name, [*history, first.message, HELLO], max_output_tokens=16)
+    assert second.usage.input_tokens > first.usage.input_tokens
 
 
 def shown(context, *capabilities, **more):

@@ -53,11 +53,12 @@ def test_each_provider_gets_only_its_own_key(ask, ciri, env, model):
     ]
 
 
-def test_commands_inherit_no_providers_key(ciri, env, model):
+def test_commands_inherit_only_the_keys_that_other_programs_use_too(ciri, env, model):
     ciri.settings(providers={"openai": {"base_url": model.url, "api_key_env": "LAB_KEY"}})
-    keys = ["OPENAI_API_KEY", "LAB_KEY", "GOOGLE_API_KEY", "AWS_SECRET_ACCESS_KEY", "FRIENDLIAI_API_KEY", "HF_TOKEN"]
-    env(**dict.fromkeys([*keys, "WEATHER_API_KEY"], "secret"))
-    assert App().command_env().keys() & {*keys, "WEATHER_API_KEY"} == {"WEATHER_API_KEY"}
+    kept = {"OPENAI_API_KEY", "LAB_KEY", "GEMINI_API_KEY", "FRIENDLIAI_API_KEY"}
+    inherited = {"GOOGLE_API_KEY", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "HF_TOKEN", "WEATHER_API_KEY"}
+    env(**dict.fromkeys(kept | inherited, "secret"))
+    assert App().command_env().keys() & (kept | inherited) == inherited
 
 
 def test_a_retired_model_is_not_offered_but_keeps_its_price(env):
@@ -175,6 +176,7 @@ def test_doctor_gives_remedies_and_sends_nothing(ciri, env, model):
     ]
     env(CIRI_MODEL="anthropic/claude-haiku-4-5")
     ciri.subagent("helper", model="gemini/gemini-3.8-flash")
+    ciri("trust")
     chosen, keys = findings()
     assert chosen.status == "failed" and "ANTHROPIC_API_KEY" in chosen.remedy
     assert keys.status == "warning" and "GEMINI_API_KEY" in keys.remedy

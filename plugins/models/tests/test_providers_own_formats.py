@@ -105,7 +105,7 @@ def test_a_reply_that_runs_out_of_context_is_a_full_context(ask, hosts, name):
 def test_litellm_does_not_hide_a_reason_that_is_no_answer(ask, hosts, name, ending):
     hosts.scripts[""] = [Turn("The answer is", ending=ending)]
     with pytest.raises(ModelError, match=ending.lower()):
-        ask(f"litellm/{name}")
+        ask(f"litellm/{name}", tools=())
 
 
 def test_claudes_input_counts_though_its_stream_is_cut(ask, hosts):
@@ -218,6 +218,7 @@ def test_a_delegation_across_three_providers_and_its_continuation(ciri, hosts):
         reads = [("read_file", {"file_path": "notes.txt"}), ("ls", {"path": "."})]
         hosts.scripts[f"Job of {name}"] = [Turn("", reads), Turn(f"{name} says milk")]
 
+    ciri("trust")
     run = ciri("do", "Ask both", "--model", CLAUDE, "--json")
     assert (run.code, run.result["text"]) == (0, "Both say milk."), run
     assert [task["status"] for task in run.result["tasks"]] == ["completed"] * 2

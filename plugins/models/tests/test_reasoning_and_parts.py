@@ -113,6 +113,14 @@ def test_another_models_turns_are_taken_whatever_their_ids(ask, hosts, name):
     assert "private" not in sent and "seal" not in sent and (gemini.PLACEHOLDER in sent) == (name == GEMINI)
 
 
+def test_a_server_that_demands_reasoning_takes_another_models_calls(ask, model):
+    refusal = HttpError(400, "The `reasoning_content` in the thinking mode must be passed back to the API.")
+    model.script(lambda request: "Done" if request.messages[2].get("reasoning_content") else refusal)
+    foreign = Message("assistant", calls=(ToolCall("1", "look", "{}"),))
+    assert ask(messages=[HELLO, *answered(foreign)], effort="high").message.text == "Done"
+    assert model.requests[-1].body["reasoning_effort"] == "high"
+
+
 def test_a_thread_goes_round_the_providers_and_each_gets_its_own_reasoning_back(ciri, hosts):
     hosts.scripts[""] = lambda seen: Turn("Done") if seen.replies % 2 else Turn("Looking.", [("ls", {})] * 2)
     for number, name in enumerate([CLAUDE, GEMINI, CODEX] * 2):

@@ -3,6 +3,7 @@
 import json
 import random
 import signal
+from dataclasses import replace
 
 import pytest
 
@@ -75,6 +76,13 @@ def test_a_call_written_as_text_is_a_call(ask, model, text):
     said = ask().message
     assert [(call.name, json.loads(call.arguments)) for call in said.calls] == [("look", {"at": "a"})]
     assert said.text in ("", "I will look.", "I will look:")
+
+
+@pytest.mark.parametrize("name", ["anthropic/qwen", "openai/responses/qwen"])
+def test_the_same_holds_for_a_server_in_another_format(ask, hosts, name):
+    hosts.scripts[""] = [Turn(f"<think>Hmm</think><tool_call>{CALL}</tool_call>"), Turn("<think>Hmm</think>Seen")]
+    said = replace(said := ask(name).message, calls=(replace(said.calls[0], id="1"),))
+    assert ask(name, [HELLO, said, Message("tool", "a", call_id="1")]).message.text == "".join(ask.pieces) == "Seen"
 
 
 def test_parameters_in_tags_take_their_schemas_types(ask, model):

@@ -10,7 +10,7 @@ from ciri_core import Context, Message, Model, Price, Prompt, Reply, Thread, Too
 from . import moves
 from .dialogue import SAID, Dialogue, plain_chat, standing_prompt
 from .fetching import fetch
-from .server import Server, ServerGone, serving
+from .server import LONGEST_REPLY, Server, ServerGone, serving
 from .sources import Source, confirm, locate
 
 CONTEXT_TOKENS = 8192
@@ -20,7 +20,9 @@ _LONG_READ = 400
 
 def open_model(thread: Thread, name: str) -> Model:
     complete = partial(_complete, locate(thread.app, name))
-    return Model(name, complete, context_tokens=CONTEXT_TOKENS, price=Price(0, 0), small=True)
+    return Model(
+        name, complete, context_tokens=CONTEXT_TOKENS, price=Price(0, 0), small=True, max_output_tokens=LONGEST_REPLY
+    )
 
 
 async def _complete(source: Source, prompt: Prompt) -> Reply:
@@ -45,7 +47,7 @@ async def _confirmed(context: Context, source: Source) -> AsyncIterator[None]:
 
 
 async def reply(server: Server, prompt: Prompt) -> Reply:
-    context, dialogue = prompt.context, Dialogue(prompt)
+    context, dialogue, cap = prompt.context, Dialogue(prompt), prompt.max_output_tokens
 
     def on_reading(done: int, total: int) -> None:
         if total > _LONG_READ:
@@ -55,12 +57,12 @@ async def reply(server: Server, prompt: Prompt) -> Reply:
         # The call that summarises a conversation is no part of it, and is not bound by the agent's schema.
         schema = context.schema if prompt.messages[-1] is context.history[-1] else None
         grammar = "" if schema is None else moves.json_grammar(schema)
-        said = await server.complete((), plain_chat(prompt), grammar, prompt.on_text, on_reading)
+        said = await server.complete((), plain_chat(prompt), grammar, prompt.on_text, on_reading, cap)
         return Reply(Message("assistant", said.text.strip(), cut=said.cut), said.usage)
 
     allowed = dialogue.open_moves()
     on_text = _only_answers(prompt.on_text)
-    said = await server.complete(standing_prompt(), dialogue.chat(), moves.grammar(allowed), on_text, on_reading)
+    said = await server.complete(standing_prompt(), dialogue.chat(), moves.grammar(allowed), on_text, on_reading, cap)
     for move in allowed:
         if move.verb != moves.ANSWER and said.text.startswith(f"{move.verb}: ") and not said.cut:
             made = move.calls(said.text.removeprefix(f"{move.verb}: "))

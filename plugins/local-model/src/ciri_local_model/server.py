@@ -19,7 +19,7 @@ from .sources import Source
 
 Chat = Sequence[Mapping[str, str]]
 
-_LONGEST_REPLY = 1024
+LONGEST_REPLY = 1024
 # A small model that has said one phrase five times in a row goes on to the limit, which takes minutes.
 _RUT = re.compile(r"(?=[^a-z]{0,12}[a-z])(.{12,200}?)\1{4}$", re.DOTALL)
 
@@ -52,6 +52,7 @@ class Server:
         grammar: str,
         on_text: Callable[[str], None],
         on_reading: Callable[[int, int], None],
+        most_tokens: int | None = None,
     ) -> Completion:
         """The likeliest `reply` of the grammar, if there is one. What the model makes of `opening` is kept on disk."""
         async with self._turn:
@@ -64,7 +65,8 @@ class Server:
                 await self._recall(opening, on_reading)
             self._opening = opening
             request = {"prompt": await self._render([*opening, *chat]), "grammar": grammar}
-            return await self._generate(request | {"n_predict": _LONGEST_REPLY}, on_text, on_reading)
+            limit = {"n_predict": min(most_tokens or LONGEST_REPLY, LONGEST_REPLY)}
+            return await self._generate(request | limit, on_text, on_reading)
 
     async def _recall(self, opening: Chat, on_reading: Callable[[int, int], None]) -> None:
         prompt = await self._render([*opening, {"role": "user", "content": "."}])
@@ -134,7 +136,9 @@ class Server:
 
 def _failure(body: Mapping[str, Any]) -> ModelError:
     if body["error"].get("type") == "exceed_context_size_error":
-        return ContextFull(body["error"]["message"].removesuffix(", try increasing it"))
+        return ContextFull(
+            body["error"]["message"].removesuffix(", try increasing it"), context_tokens=body["error"].get("n_ctx")
+        )
     return ModelError(f"The embedded model failed: {body['error']['message']}")
 
 

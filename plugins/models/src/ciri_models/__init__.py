@@ -7,7 +7,7 @@ from typing import Any
 from ciri_core import App, Check, Finding, Model, Provider, Setting, Thread, hookimpl
 
 from .catalog import prices
-from .services import services
+from .services import SHARED_VARIABLES, services
 from .settings import MODEL_INFO, PROVIDERS
 
 
@@ -20,7 +20,9 @@ def ciri_settings() -> list[Setting[Any]]:
 def ciri_providers(app: App) -> Iterator[Provider]:
     for service in services(app).values():
         keys = service.keys + service.secrets
-        yield Provider(service.name, _open, keys, service.default_model, partial(prices, service.name))
+        shared = tuple(key for key in keys if key in SHARED_VARIABLES)
+        listed = partial(prices, service.name)
+        yield Provider(service.name, _open, keys, service.default_model, listed, shared_variables=shared)
 
 
 @hookimpl

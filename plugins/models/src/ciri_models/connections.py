@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from ciri_core import ModelError, Unavailable
 
+from .certificates import import_aiohttp
 from .dialect import Call
 from .failures import KeyRefused, failure
 
@@ -94,6 +95,7 @@ def _route(url: str | yarl.URL) -> tuple[str | None, str]:
 
 @asynccontextmanager
 async def _pool() -> AsyncIterator[_Pool]:
+    import_aiohttp()
     import aiohttp
 
     # Past the limit, calls queue, which leaves files for tools and the journal.

@@ -32,6 +32,8 @@ class Dialect(NamedTuple):
     takes_effort: bool = True
     takes_betas: bool = True
     takes_system: bool = True
+    #: Every reply must come back with reasoning, even another model's.
+    needs_reasoning: bool = False
     #: User and assistant must speak in turn.
     takes_turns: bool = False
     #: Its template opens a thought, so that a reply starts inside one.

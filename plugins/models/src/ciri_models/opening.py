@@ -7,6 +7,7 @@ from types import ModuleType
 from ciri_core import Model, ModelError, Prompt, Reply, Thread
 
 from .catalog import price_of
+from .certificates import import_aiohttp
 from .dialect import Call, Dialect, dialect_of
 from .history import has_reasoning, marked_afresh, reshaped
 from .refusals import refuses_reasoning, simpler_dialect
@@ -37,7 +38,7 @@ class _Speaker:
     def warm_up(self) -> None:
         if self._dialect.format == "litellm":
             _module("litellm").warm_up()
-        import_module("aiohttp")
+        import_aiohttp()
 
     async def complete(self, prompt: Prompt) -> Reply:
         """A refused request is sent again, each time with less, until nothing is left that the server names."""

@@ -14,7 +14,8 @@ _STALE_REASONING = (
 _BETAS = r"block_binding|display|anthropic.beta|beta flag"
 _CALL_IDS = r"tool.?calls?\W*(\d+\W+)?ids?\b|tool_use\W+id|call_id"
 _TURNS = r"must alternate|alternate (between|user)|unexpected role|successive user|consecutive (user|role)"
-_SYSTEM = r"system role (is )?not supported"
+_SYSTEM = r"system role (is )?not supported|developer instruction is not enabled"
+_NO_REASONING = r"reasoning_content.{0,60}(must be passed back|is missing)|missing .?reasoning_content"
 _IMAGES = r"\bimage|\bvision|multi-?modal|content must be a string"
 _EFFORT = r"effort|reasoning|\bthink|output_config"
 _CAP = r"max_?\w*tokens|num_predict|\d in the (completion|output)"
@@ -49,6 +50,8 @@ def simpler_dialect(call: Call, error: ModelError) -> Dialect | None:
         return dialect._replace(vision=False)
     if dialect.asks_for_usage and about("stream_options"):
         return dialect._replace(asks_for_usage=False)
+    if not dialect.needs_reasoning and about(_NO_REASONING):
+        return dialect._replace(needs_reasoning=True)
     if call.effort and about(_EFFORT):
         return dialect._replace(takes_effort=False)
     if cap and dialect.cap_field == "max_tokens" and about("max_completion_tokens. instead"):

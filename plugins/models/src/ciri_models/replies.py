@@ -2,11 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ciri_core import ContextFull, Message, ModelError, Reply, Usage
 
+from .catalog import is_listed
 from .dialect import Call
+from .thoughts import Thoughts, after_unopened_thought
+from .written_calls import written_calls
 
 # Providers' finish reasons, in lower case. A reply with any other is broken.
 WHOLE = {
@@ -44,6 +48,7 @@ class Assembly(ABC):
         self.refusal = ""
         #: The stream has said that it has no more.
         self.closed = False
+        self._thoughts = Thoughts(inside=call.dialect.starts_in_thought)
         self._said: list[str] = []
         self._notes: list[str] = []
         self._new_paragraph = False
@@ -65,11 +70,7 @@ class Assembly(ABC):
         return min(idle, _CLOSING_SECONDS if self.closed else _USAGE_SECONDS if self.finish_reason else idle)
 
     def say(self, text: str) -> None:
-        if text:
-            text = f"\n\n{text}" if self._new_paragraph and self._said else text
-            self._said.append(text)
-            self._new_paragraph = False
-            self.call.prompt.on_text(joined([text]))
+        self._show(self._thoughts.feed(text))
 
     def end_paragraph(self) -> None:
         self._new_paragraph = True
@@ -103,10 +104,28 @@ class Assembly(ABC):
         if reason not in WHOLE and reason not in _CUT:
             problem = f"{name}: the provider broke off the reply ({reason})"
             raise ModelError(problem, transient=True, outage=reason in _OUTAGE)
-        message = self.message(cut=reason in _CUT)
+        self._show(self._thoughts.finish(cut=reason in _CUT))
+        message = self._parsed(self.message(cut=reason in _CUT))
         if reason.startswith(("tool_", "function_")) and not message.calls:
             raise ModelError(f"{name}: the reply announced a tool call, but had none", transient=True)
         return Reply(message, self.usage)
+
+    def _show(self, text: str) -> None:
+        if text:
+            text = f"\n\n{text}" if self._new_paragraph and self._said else text
+            self._said.append(text)
+            self._new_paragraph = False
+            self.call.prompt.on_text(joined([text]))
+
+    def _parsed(self, message: Message) -> Message:
+        """Does what is left undone by a server that has no parser for its model's thoughts or calls."""
+        call, unsure = self.call, not (self._thoughts.found or is_listed(self.target.facts))
+        if unsure and (answer := after_unopened_thought(message.text)) is not None:
+            message, call.dialect = replace(message, text=answer), call.dialect._replace(starts_in_thought=True)
+        if message.calls or message.cut:
+            return message
+        text, calls = written_calls(message.text, call)
+        return Message("assistant", text, calls=calls) if calls else message
 
 
 def joined(pieces: Iterable[str]) -> str:

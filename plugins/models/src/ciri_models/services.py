@@ -22,7 +22,7 @@ class Service(NamedTuple):
     #: Without a key it still works, being self-hosted or having another way to sign in.
     keyless: bool = False
     default_model: str | None = None
-    #: Other variables that commands must not inherit.
+    #: Other variables that hold its secrets.
     secrets: tuple[str, ...] = ()
     #: Further arguments for litellm, each with the variables that may hold it.
     options: Mapping[str, tuple[str, ...]] = {}
@@ -46,6 +46,12 @@ def _self_hosted(name: str, url: str = "") -> Service:
 
 
 _AWS_SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+#: Keys that other programs read too. Without them, a command could run under another account than in the shell.
+SHARED_VARIABLES = (
+    *_AWS_SECRETS,
+    *("GOOGLE_API_KEY", "HF_TOKEN", "GITHUB_API_KEY", "AZURE_AD_TOKEN"),
+    *("CLOUDFLARE_API_KEY", "DATABRICKS_API_KEY", "REPLICATE_API_TOKEN"),
+)
 _AWS_OPTIONS = {
     **{name.lower(): (name,) for name in _AWS_SECRETS},
     "aws_region_name": ("AWS_REGION_NAME", "AWS_REGION", "AWS_DEFAULT_REGION"),

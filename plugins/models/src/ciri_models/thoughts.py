@@ -3,7 +3,7 @@
 import re
 
 _TAGS = {
-    **{f"<{tag}>": f"</{tag}>" for tag in ("think", "thinking", "thought", "reasoning", "seed:think")},
+    **{f"<{tag}>": f"</{tag}>" for tag in ("think", "thinking", "thought", "seed:think")},
     "[THINK]": "[/THINK]",
     "◁think▷": "◁/think▷",
     "<|channel>thought": "<channel|>",
@@ -19,7 +19,9 @@ class Thoughts:
         self._end = _END if inside else ""
         #: Whether the reply is only assumed to start inside a thought.
         self._assumed = inside
-        self._thought = self._answering = False
+        self._answering = False
+        #: Whether a whole thought has been held back.
+        self.found = False
 
     def feed(self, text: str) -> str:
         """What of the answer can be shown now."""
@@ -32,7 +34,7 @@ class Thoughts:
                 if (found := self._held.find(self._end, searched)) < 0:
                     return ""
                 self._held = self._held[found + len(self._end) :]
-                self._end, self._assumed, self._thought = "", False, True
+                self._end, self._assumed, self.found = "", False, True
             start = self._held.lstrip()
             if not (tag := next(filter(start.startswith, _TAGS), "")):
                 break
@@ -40,7 +42,7 @@ class Thoughts:
         if any(tag.startswith(start) for tag in _TAGS):
             return ""
         self._answering = True
-        return start if self._thought else self._held
+        return start if self.found else self._held
 
     def finish(self, *, cut: bool) -> str:
         """The rest of the answer. A thought that never ended is none."""

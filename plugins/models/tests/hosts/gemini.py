@@ -10,6 +10,8 @@ PLACEHOLDER = "skip_thought_signature_validator"
 
 def speak(request, server):
     body, old = request.body, "gemini-2" in request.path
+    if "system_instruction" in body:  # Google takes either spelling, and litellm uses this one.
+        body["systemInstruction"] = body.pop("system_instruction")
     demand("alt=sse" in request.path, "This server only streams.")
     check_types(body)
     thinking = body.get("generationConfig", {}).get("thinkingConfig", {})

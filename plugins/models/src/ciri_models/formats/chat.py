@@ -7,7 +7,7 @@ from ciri_core import Message, Reply, Tool
 
 from ..dialect import Call, Dialect
 from ..exchange import stream
-from ..wire import CACHE_MARK, Json, address, bearer, cache_points, data_url, dump, dump_with, once, text_of
+from ..wire import CACHE_MARK, NOTHING, Json, address, bearer, cache_points, data_url, dump, dump_with, once, text_of
 from .chat_replies import ChatAssembly
 
 
@@ -59,6 +59,8 @@ def _message(message: Message, dialect: Dialect, mark: bool) -> bytes:
         wire["content"] = parts
     if message.role == "tool":
         wire["tool_call_id"] = dialect.call_id(message.call_id)
+    if message.role == "assistant" and dialect.needs_reasoning:
+        wire["reasoning_content"] = NOTHING
     if message.calls:
         wire["tool_calls"] = [
             {

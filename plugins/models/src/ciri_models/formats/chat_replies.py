@@ -13,8 +13,6 @@ from ..catalog import usage_from
 from ..dialect import Call
 from ..failures import failure
 from ..replies import FAILED, Assembly, joined
-from ..thoughts import Thoughts, after_unopened_thought
-from ..written_calls import written_calls
 
 # What must go back with a message: text that arrives in pieces, and lists of blocks.
 _REASONING_TEXTS = ("reasoning_content", "reasoning", "reasoning_text", "reasoning_opaque")
@@ -51,7 +49,6 @@ class ChatAssembly(Assembly):
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
-        self._thoughts = Thoughts(inside=call.dialect.starts_in_thought)
         self._content: list[str] = []
         self._texts: defaultdict[str, list[str]] = defaultdict(list)
         self._blocks: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
@@ -79,19 +76,13 @@ class ChatAssembly(Assembly):
             self.finish_reason = (reason or self.finish_reason).lower()
 
     def message(self, *, cut: bool) -> Message:
-        self.say(self._thoughts.finish(cut=cut))
-        text, content = self.text, joined(self._content)
-        if text == content and (answer := after_unopened_thought(text)) is not None:
-            text, self.call.dialect = answer, self.call.dialect._replace(starts_in_thought=True)
         fields: dict[str, Any] = {key: joined(pieces) for key, pieces in self._texts.items()} | self._blocks
         if self._signatures:
             fields["provider_specific_fields"] = {"thought_signatures": self._signatures}
         calls = tuple(ToolCall(c.id, c.name, joined(c.arguments), self._signed(c.extra)) for c in self._calls)
-        if calls and text != content:
+        if calls and (content := joined(self._content)).strip() != self.text.strip():
             fields["content"] = content  # A model that is still at work goes on from its thoughts.
-        elif not calls and not cut:
-            text, calls = written_calls(text, self.call)
-        return Message("assistant", text, calls=calls, cut=cut, extra=self._signed(fields))
+        return Message("assistant", self.text, calls=calls, cut=cut, extra=self._signed(fields))
 
     def _signed(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         return {self.target.name: dict(fields)} if fields else {}
@@ -100,7 +91,7 @@ class ChatAssembly(Assembly):
         if text := delta.get("content"):
             if isinstance(text, list):
                 text = "".join(part.get("text", "") for part in text)
-            self.say(self._thoughts.feed(text))
+            self.say(text)
             self._content.append(text)
         self.refusal += delta.get("refusal") or ""
         for key, value in delta.items():

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
-from ciri_core import ContextFull, Message, ModelError, Prompt, Reply, Tool, ToolCall
+from ciri_core import ContextFull, Message, ModelError, Prompt, Reply, Tool, ToolCall, Unavailable
 
 from ..catalog import tokens
 from ..connections import HEADERS, send
@@ -110,13 +110,13 @@ async def _ask(call: Call, method: str, what: str, body: bytes) -> Json:
         return answer if isinstance(answer := json.loads(text), dict) else {}
     except TimeoutError:
         raise silence(call.target) from None
-    except Complaint as error:
-        if re.match(r"model .*not found", error.said):
+    except ModelError as error:
+        if isinstance(error, Complaint) and re.match(r"model .*not found", error.said):
             model = call.target.model
             raise ModelError(
                 f"{call.target.name}: Ollama has no such model. Get it with `ollama pull {model}`."
             ) from None
-        if error.transient:
+        if error.transient or isinstance(error, Unavailable):
             raise
     except ValueError:
         pass

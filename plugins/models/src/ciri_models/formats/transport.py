@@ -20,7 +20,14 @@ from ..exchange import Exchange
 
 # aiohttp sees to these itself.
 _FRAMING = ("accept-encoding", "content-encoding", "content-length", "transfer-encoding", "connection")
-_FINISH_REASON = re.compile(rb'"(?:finish_reason|stopReason)"\s*:\s*"(\w+)"')
+# By how an address ends, the field in which its stream gives the finish reason.
+_FINISH_FIELDS = {
+    "/chat/completions": b"finish_reason",
+    "/messages": b"stop_reason",
+    ":streamRawPredict": b"stop_reason",
+    "/converse-stream": b"stopReason",
+    ":streamGenerateContent": b"finishReason",
+}
 
 
 @dataclass
@@ -31,8 +38,8 @@ class Carried:
     responses: AsyncExitStack
     answered: bool = False
     failure: ModelError | None = None
-    #: For chat completions and Bedrock, the finish reason as the stream has given it so far. litellm makes one up
-    #: at `[DONE]`, and forgets Bedrock's own word.
+    #: The finish reason that the stream has given so far, or None if its format is not known. litellm makes one up
+    #: at `[DONE]`, and gives several kinds of failure as `stop`.
     finish_reason: str | None = None
 
 
@@ -67,22 +74,26 @@ class _Transport(httpx.AsyncBaseTransport):
             carried.failure = error
             raise
         carried.answered, carried.failure = True, None
-        carried.finish_reason = "" if url.path.endswith(("/chat/completions", "/converse-stream")) else None
+        field = next((field for end, field in _FINISH_FIELDS.items() if url.path.endswith(end)), None)
+        carried.finish_reason = "" if field else None
         kept = [(name, value) for name, value in response.raw_headers if name.decode().lower() not in _FRAMING]
-        return httpx.Response(response.status, headers=kept, stream=_Body(carried, response))
+        return httpx.Response(response.status, headers=kept, stream=_Body(carried, response, field))
 
 
 @dataclass
 class _Body(httpx.AsyncByteStream):
     carried: Carried
     response: aiohttp.ClientResponse
+    finish_field: bytes | None
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         recent = b""
         try:
             async for data in self.carried.exchange.read(self.response):
-                if self.carried.finish_reason == "" and (found := _FINISH_REASON.search(recent := recent[-80:] + data)):
-                    self.carried.finish_reason = found[1].decode()
+                if self.finish_field:
+                    recent = recent[-80:] + data
+                    for reason in re.findall(rb'"%s"\s*:\s*"(\w+)"' % self.finish_field, recent):
+                        self.carried.finish_reason = reason.decode()
                 yield data
         except ModelError as error:
             self.carried.failure = error
