@@ -28,7 +28,7 @@ def test_the_rule_offered_for_a_command_allows_just_that(agent, person):
         "echo a > b/c",
     ):
         agent("execute", command=command, user=person)
-        assert person.approvals[-1].preview == command
+        assert person.approvals[-1].preview.startswith(f"{command}\n\nIt will run in ")
         other = command.replace("touch", "rm").replace("b/c", "b/d")
         assert ran(agent.commands(command, other, allow=person.approvals[-1].rules)) == [command]
 

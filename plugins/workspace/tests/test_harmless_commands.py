@@ -153,14 +153,19 @@ def test_what_the_parser_takes_for_plain_words_is_what_bash_runs(tmp_path):
         if line.understood and plain and not line.redirects and not line.detaches and "||" not in text:
             lines[text] = words
     script = """p() { printf '%s\\1' p "$@" $'\\2' >&3; }; exec 3>&1
-        while IFS= read -rd '' line; do eval "$line" </dev/null; printf '\\3'; done"""
+        while IFS= read -rd '' line; do
+            if bash -nc "$line"; then eval "$line" </dev/null; else printf 'wrong'; fi; printf '\\3'
+        done"""
     ran = subprocess.run(
         ["bash", "-c", script], input="\0".join([*lines, ""]), cwd=tmp_path, text=True, capture_output=True
     )
     assert "not found" not in ran.stderr
-    for (text, words), output in zip(lines.items(), ran.stdout.split("\3")[:-1], strict=True):
+    outputs = dict(zip(lines, ran.stdout.split("\3")[:-1], strict=True))
+    valid = {text: output for text, output in outputs.items() if output != "wrong"}  # bash runs none of a wrong line.
+    assert len(valid) > 0.95 * len(lines)
+    for text, output in valid.items():
         commands = [command.split("\1")[:-1] for command in output.split("\2\1")[:-1]]
-        assert sorted(commands) == sorted(words) or not commands, text  # bash may find a syntax error.
+        assert sorted(commands) == sorted(lines[text]), text
 
 
 @pytest.mark.parametrize("sandbox", [True, False])
@@ -181,8 +186,10 @@ def test_reading_outside_the_project_is_not_harmless(ciri, harmless, sandbox):
     assert [command for command in commands if harmless(command, sandbox)] == []
 
 
-def test_a_search_over_private_files_is_harmless_only_where_they_are_masked(ciri, harmless):
-    ciri.write(".ciri/.env", "A=hush")
+def test_a_search_over_what_a_rule_guards_is_harmless_only_where_that_is_masked(ciri, harmless, agent):
+    ciri.write("secrets/key", "hush")
+    ciri.settings(permissions={"deny": ["read_file(secrets/**)"]})
+    agent("ls")
     for command in ("grep -r hush", "grep -r hush -m 1", "rg --hidden hush ."):
         assert harmless(command, sandbox=True) and not harmless(command)
     assert harmless("grep -r hush src")

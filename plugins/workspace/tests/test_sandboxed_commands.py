@@ -25,10 +25,10 @@ def test_an_ordinary_job_in_workspace_mode_asks_nothing(ciri, model, git, sandbo
 
 
 def test_a_command_writes_only_in_the_project(ciri, agent, git, sandbox, snapshot):
-    ciri.write("vendor/lib/.git/config", "")
+    ciri.write("vendor/a/b/lib/.git/config", "")
     before = snapshot()
     protected = ".git/config .git/hooks/x .mcp.json .ciri/settings.json .claude/agents/x .github/agents/x.md"
-    outside = f"../x ~/x {ciri.core}/settings.json vendor/lib/.git/config"
+    outside = f"../x ~/x {ciri.core}/settings.json vendor/a/b/lib/.git/config"
     attempts = [f"sh -c 'mkdir -p $(dirname {path}); echo x > {path}'" for path in f"{protected} {outside}".split()]
     results = agent.commands(*attempts, "mv .git moved", "mv .github moved", "rmdir .claude", mode="workspace")
     assert [command for command, text in results.items() if "outside_sandbox" not in text] == []
@@ -74,7 +74,7 @@ def test_there_is_no_network_until_the_user_approves(ciri, agent, sandbox, perso
         blocked = agent("execute", command=command, mode="workspace", user=person)
         assert "Connection refused" in blocked and "outside_sandbox" in blocked and not person.approvals
         assert agent("execute", command=command, outside_sandbox=True, mode="workspace", user=person) == "(no output)"
-        assert "Outside the sandbox" in person.approvals[0].preview
+        assert "outside the sandbox" in person.approvals[0].preview
     assert "Refused" in agent("execute", command="ls", outside_sandbox=True, mode="workspace")
 
 

@@ -103,8 +103,12 @@ def test_searches_leave_out_what_is_off_limits_and_follow_no_link(ciri, agent):
     (ciri.project / "folder").symlink_to(ciri.home / "notes")
     (ciri.project / "file").symlink_to(ciri.home / "notes/private")
     hits, names, listing = agent.run([call("grep", pattern="hush"), call("glob", pattern="**/*"), call("ls")])
-    assert hits == "No matches."
-    assert not {"secrets/key", "src/a.pem", ".ciri/.env", "folder/private"} & set(names.split())
+    assert hits.splitlines() == [
+        "No matches.",
+        "[Left out as private: .ciri/.env. Reading one asks the user.]",
+        "[The user's rules left out 2 paths.]",
+    ]
+    assert not {"secrets/key", "src/a.pem", ".ciri/.env", "folder/private"} & set(names.splitlines())
     assert "secrets" not in listing and "src/" in listing
 
 

@@ -11,37 +11,46 @@ HIDDEN = "[secret]"
 _SHORTEST = 6
 # Hiding these would garble ordinary text, and protect nothing.
 _PLACEHOLDER = re.compile(
-    r"(pass(word|wd)?|secret|token|change.?(me|it)|example|default|dummy|test(ing)?|admin|root|guest|postgres(ql)?"
-    r"|mysql|mariadb|redis|mongo(db)?|ollama|lm-studio|not.?needed|localhost|development|production|disabled|enabled"
-    r"|x+|\*+|(your|my)[_-]?(api)?[_-]?(key|token|secret|password)([_-]here)?|\$[A-Z_]+|[$%]?[{<(].*|%s)|.*\[secret].*",
+    r"((db|my|your|test|dev|some)[_-]?)?(api[_-]?)?(pass(word|wd)?|pwd?|secret|token|key)([_-]here)?|change.?(me|it)"
+    r"|example|default|dummy|test(ing)?|admin|root|guest|postgres(ql)?|mysql|mariadb|redis|mongo(db)?|ollama|lm-studio"
+    r"|not.?needed|localhost|development|production|disabled|enabled|required|optional|session|redacted|bar"
+    r"|x+|\*+|\.+|…|\$(\d|[A-Z_]+)|(\$|%|#|\\)?[{<(\[].*[]})>][a-z*+?]?|%[a-z]|%\w+%|\$\{.*|.*\[secret].*",
     re.IGNORECASE,
 )
-_USER_IN_URL = re.compile(r"(?<=://)([^\s/:@\"'\\]*)(?::([^\s/\"'\\]*))?(?=@[\w\[])")
-_IN_PRIVATE_KEY = re.compile(r"(PRIVATE KEY(?: BLOCK)?-----)(?:[\w+/=\s:,]|\\[nr]|-(?!-)){40,}")
+# `host:8080?to=a@b` has no password.
+_USER_IN_URL = re.compile(r"(?<=://)([^\s/:@\"'\\\[^]*+)(?::(?!\d+[?#,;])([^\s/\"'\\]*))?(?=@[\w\[$%{])")
+_TOKEN_AS_USER = re.compile(r"(?=.{16}).*\d.*|(gh[pousr]_|github_pat_|glpat-).+")
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?:(?!-----(?:END|BEGIN)).){0,16000}+", re.DOTALL)
+# A key's lines, however source code or a diff frames them, and its last, short one. One may have come in two pieces.
+_KEY_LINE = re.compile(
+    r"(?<!\\)(?:\[secret]|[A-Za-z0-9+/]{40})[A-Za-z0-9+/=]*+"
+    r"(?:(?P<gap>(?:\\[nr]|\d+[\t:]|[^A-Za-z0-9\[]){1,40}+)[A-Za-z0-9+/=]{4,39}+(?=(?:\\[nr]|\d+[\t:]|\W){0,40}+\Z))?"
+)
 
 
 class Secrets:
     def __init__(self) -> None:
-        #: Each spelling with what replaces it, the longest first in case one holds another.
+        #: Each spelling, with the text that must come before it.
         self._known: dict[str, str] = {}
+        self._is_sorted = True
 
     def add(self, value: str, after: str = "") -> None:
         if value and value not in self._known and (after or not _is_ordinary(value)):
             spellings = {value, quote(value, safe="", errors="replace"), json.dumps(value)[1:-1]}
-            known = self._known | {after + spelling: after + HIDDEN for spelling in spellings}
-            self._known = dict(sorted(known.items(), key=lambda pair: -len(pair[0])))
+            self._known |= {after + spelling: after for spelling in spellings}
+            self._is_sorted = False
 
     def redact(self, text: str) -> str:
         if len(text) < _SHORTEST:
             return text
-        for secret, hidden in self._known.items():
+        if not self._is_sorted:  # The longest come first, in case one holds another.
+            self._known, self._is_sorted = dict(sorted(self._known.items(), key=lambda pair: -len(pair[0]))), True
+        for secret, after in list(self._known.items()):
             if secret in text:
-                # A short one may also be the start or the end of an ordinary word or number.
-                pattern = rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])" if len(secret) < 12 else re.escape(secret)
-                text = re.sub(pattern, hidden.replace("\\", r"\\"), text)
+                text = re.sub(_pattern(secret, after), (after + HIDDEN).replace("\\", r"\\"), text)
         if "://" in text:
             text = _USER_IN_URL.sub(_without_password, text)
-        return _IN_PRIVATE_KEY.sub(rf"\1\n{HIDDEN}\n", text) if "PRIVATE KEY" in text else text
+        return _PRIVATE_KEY.sub(_without_key, text) if "PRIVATE KEY" in text else text
 
     def redact_json(self, value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
@@ -61,8 +70,22 @@ def _is_ordinary(value: str) -> bool:
     return len(value) < _SHORTEST or bool(_PLACEHOLDER.fullmatch(value))
 
 
+def _pattern(secret: str, after: str) -> str:
+    """A short word or number may also be part of an ordinary one, unless an escape such as `\\n` comes before it."""
+    if after:
+        return rf"{re.escape(secret)}(?!\w)"
+    if len(secret) < 12 and re.fullmatch(r"[a-z]+|\d+", secret):
+        return rf"(?:(?<![^\W_])|(?<=\\[nrt])|(?<=\dm)|(?<=-p)){secret}(?![^\W_])"
+    return re.escape(secret)
+
+
 def _without_password(match: re.Match[str]) -> str:
     user, password = match.groups()
-    if len(user) >= 16 and re.search(r"\d", user):  # A token may stand in the name's place.
+    if user.replace("_", "").replace("-", "").isalnum() and _TOKEN_AS_USER.fullmatch(user[:200]):
         return HIDDEN
-    return f"{user}:{HIDDEN}" if password and not _PLACEHOLDER.fullmatch(password) else match[0]
+    is_shown = not password or password == user or _PLACEHOLDER.fullmatch(password)
+    return match[0] if is_shown else f"{user}:{HIDDEN}"
+
+
+def _without_key(key: re.Match[str]) -> str:
+    return _KEY_LINE.sub(lambda line: HIDDEN + (line["gap"] + HIDDEN if line["gap"] else ""), key[0])

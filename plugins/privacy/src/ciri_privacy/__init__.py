@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ciri_core import Action, Context, PathSet, Thread, Tool, Workspace, hookimpl
+from ciri_core import Action, Context, PathSet, Thread, Tool, ToolResult, Workspace, hookimpl
 
 from .files import private_paths
 from .learning import Learner
@@ -32,6 +32,8 @@ async def ciri_before_tool(
 
 
 @hookimpl(trylast=True)
-async def ciri_after_tool(context: Context, tool: Tool) -> None:
+async def ciri_after_tool(context: Context, tool: Tool, result: ToolResult) -> None:
+    learner = context.thread.stash(Learner)
+    learner.learn_from_diff(result.text)
     if {"write", "execute"} & set(tool.effects):  # It may have made a private file, and printed it.
-        context.thread.stash(Learner).learn_workspace(context.workspace)
+        learner.learn_workspace(context.workspace)

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from ciri_core import PathSet, Workspace
 
+from .values import in_private_file
+
 _IN_HOME = (
     ".ssh .gnupg .aws .azure .kube .docker .netrc .npmrc .pypirc .pgpass .git-credentials .password-store "
     ".config/gh .config/gcloud .config/google-chrome .config/chromium .config/microsoft-edge .mozilla "
@@ -43,26 +45,32 @@ def private_paths(workspace: Workspace) -> PathSet:
     )
 
 
+def is_private_name(name: str) -> bool:
+    return bool(_PRIVATE_NAME.fullmatch(name) and not _PUBLIC_NAME.fullmatch(name))
+
+
 def holds_credentials(path: Path) -> bool:
-    name = path.name
-    if not _PRIVATE_NAME.fullmatch(name) or _PUBLIC_NAME.fullmatch(name) or _NOT_THE_USERS.intersection(path.parts):
+    if not is_private_name(name := path.name) or _NOT_THE_USERS.intersection(path.parts):
         return False
     if not os.path.isfile(path):  # noqa: PTH113 (`Path.is_file` raises in a folder that is closed to us)
         return not os.path.exists(path)  # noqa: PTH110
-    # Projects often have these two with nothing private in them.
+    # Projects often have these with nothing private in them.
     if name.endswith(".pem"):
         return "PRIVATE" in (text := read_start(path)) or not re.search("BEGIN (CERTIFICATE|PUBLIC)", text)
-    return name != ".npmrc" or bool(
-        re.search(r"(?i)(auth|token|password|key)\s*=\s*(?!\$\{)|://\S+@", read_start(path))
-    )
+    if name.endswith((".npmrc", ".envrc", ".tfvars")) or path.parent.name == "templates":
+        return any(
+            found.value and not (found.after or "{{" in found.value) for found in in_private_file(read_start(path))
+        )
+    return True
 
 
 def read_start(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            return file.read(2_000_000).decode(errors="replace")
+            start = file.read(2_000_000)
     except OSError:
         return ""
+    return start.decode("utf-16" if start[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
 
 
 class _Listing(NamedTuple):
@@ -90,7 +98,7 @@ class Index:
         for folder in pending:
             listing = self._list(folder)
             pending += listing.folders if len(pending) < _MOST_FOLDERS else ()
-            found += (path for path in listing.candidates if path.is_file() and holds_credentials(path))
+            found += (path for path in listing.candidates if os.path.isfile(path) and holds_credentials(path))  # noqa: PTH113
         self.link_targets = {path.resolve() for path in found if path.is_symlink()}
         self._files = found
         return found
@@ -107,7 +115,7 @@ class Index:
         listing = self._listings[folder] = _Listing(
             changed if time.time_ns() - changed > _SETTLED_NS else 0,
             [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)],
-            [Path(entry) for entry in entries if _PRIVATE_NAME.fullmatch(entry.name)],
+            [Path(entry) for entry in entries if is_private_name(entry.name)],
         )
         return listing
 

@@ -3,56 +3,71 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from ciri_core import Action, Context, ToolError, tool
 
+from .guards import Guards, left_out
 from .paths import installed
 
 if TYPE_CHECKING:
     from .actions import Plan
-    from .sandbox import Confinement
+    from .confinement import Confinement
 
 _DEFAULT_TIMEOUT = 120
 # Linux takes 128 KiB in one argument.
 _LONGEST_COMMAND = 100_000
 
 
+def _has_sandbox(context: Context) -> bool:
+    from . import sandbox
+
+    return context.workspace.is_project and not sandbox.problem(context.app)
+
+
 def _plan(context: Context, command: str, outside_sandbox: bool) -> Plan:
-    from . import actions, sandbox
+    from . import actions
 
     if not command.strip() or re.search("[\0\ud800-\udfff]", command):
         raise ToolError("The command is empty, or holds a character that is not text.")
     if len(command.encode()) > _LONGEST_COMMAND:
         raise ToolError(f"The command is over {_LONGEST_COMMAND:,} bytes. Use write_file or execute_script.")
-    plan = actions.plan(context, command, sandbox=not outside_sandbox and not sandbox.problem(context.app))
-    if outside_sandbox:
-        # Leaving the sandbox needs permission even if the whole line is harmless.
-        mixed, preview = not plan.harmless, f"# Outside the sandbox\n{command}"
-        stated = [
-            replace(action, harmless=action.harmless and mixed, preview=preview) if action.preview else action
-            for action in plan.actions
-        ]
-        return replace(plan, actions=stated, script=plan.script if mixed else command)
+    plan = actions.plan(context, command, sandbox=not outside_sandbox and _has_sandbox(context))
+    if outside_sandbox and plan.harmless:  # Leaving the sandbox needs permission all the same.
+        return replace(
+            plan, actions=[replace(each, harmless=each.harmless and not each.target) for each in plan.actions]
+        )
     return plan
 
 
 def _explain_missing_sandbox(context: Context) -> None:
     from . import sandbox
 
-    if context.mode == "workspace" and (problem := sandbox.problem(context.app)):
+    if context.mode != "workspace":
+        return
+    if problem := sandbox.problem(context.app):
         context.app.warn(f"There is no sandbox, as {problem}. So commands that are not proven harmless need approval.")
+    elif not context.workspace.is_project:
+        context.app.warn(f"{context.workspace.root} is no project, so commands need approval. Start in a folder below.")
 
 
-def _confinement(context: Context, *, harmless: bool, sandboxed: bool) -> Confinement | None:
-    from . import sandbox
+def _where(context: Context) -> str:
+    """What a yes means."""
+    return f"It will run in {context.workspace.cwd}, outside the sandbox, with your access to files and the network."
 
-    if context.approved or sandbox.problem(context.app):
-        return None
-    if context.mode == "full" or (context.granted and not (sandboxed and context.mode == "workspace")):
-        return "rules" if any(sandbox.guarded(context, "rules")) else None
-    return "read-only" if harmless or context.mode == "read-only" else "workspace"
+
+def _confinement(context: Context, text: str, *, harmless: bool, sandboxed: bool, swept: Sequence[Path]) -> Confinement:
+    from . import confinement, sandbox
+
+    if sandbox.problem(context.app):
+        return confinement.UNCONFINED
+    by_mode = context.mode != "full" and (not context.granted or (sandboxed and context.mode == "workspace"))
+    if context.approved or not by_mode:
+        return confinement.by_rules(context, swept)
+    return confinement.in_sandbox(context, text, swept, writes=not harmless and context.mode != "read-only")
 
 
 def _seconds(timeout: float, default: float | None) -> float | None:
@@ -65,7 +80,7 @@ def _command_actions(context: Context, command: str, outside_sandbox: bool, **_:
     plan = _plan(context, command, outside_sandbox)
     if not plan.harmless:
         _explain_missing_sandbox(context)
-    return list(plan.actions)
+    return [replace(action, note=_where(context)) for action in plan.actions]
 
 
 @tool(effects={"execute"}, actions=_command_actions)
@@ -78,12 +93,18 @@ async def execute(
 
     plan = _plan(context, command, outside_sandbox)
     sandboxed = any(action.sandboxed for action in plan.actions)
-    run = Run(context, _confinement(context, harmless=plan.harmless, sandboxed=sandboxed))
-    script = command if context.mode == "full" else plan.script
+    confinement = _confinement(context, command, harmless=plan.harmless, sandboxed=sandboxed, swept=plan.swept)
+    run = Run(context, confinement)
+    # A guard would change what an approved line makes, such as a patch, and not only what the model is shown.
+    as_written = context.mode == "full" or (context.approved and plan.uses_output)
+    script = command if as_written else plan.script
+    passed_over = {*(() if as_written else plan.skipped), *(plan.swept if confinement.kind else ())}
 
     async def finish(script: str, seconds: float | None) -> str:
-        ending = await run.finish([installed("bash", context.workspace.root), "-c", "--", script, "bash"], seconds)
-        return f"{ending}\n{run.hint}".strip()
+        ending = await run.finish([installed("bash", context), "-c", "--", script, "bash"], seconds)
+        output = run.excerpt() if plan.undiffed and not as_written else ""
+        undiffed = {path for path in plan.undiffed if re.search(f"Binary file.*{re.escape(path.name)}", output)}
+        return "\n".join(filter(None, [left_out(context, sorted(passed_over | undiffed)), ending, run.hint]))
 
     if run_in_background:
         # The job lasts as long as what it starts with `&`.
@@ -98,19 +119,17 @@ async def execute(
 def _script_actions(
     context: Context, script_content: str, language: str, dependencies: list[str] | None, **_: object
 ) -> list[Action]:
-    from . import actions, sandbox, scripts, shell
+    from . import actions, exposure, scripts, shell, steps
 
     _explain_missing_sandbox(context)
-    installs = scripts.install_commands(language, dependencies or [])
-    return [
-        *(Action("execute", install, preview=install) for install in installs),
-        Action("execute", language, sandboxed=not sandbox.problem(context.app), preview=script_content),
-        *(
-            actions.implied(context, replace(shell.parse(script_content), understood=False))
-            if language == "bash"
-            else ()
-        ),
-    ]
+    stated = [Action("execute", each, preview=each) for each in scripts.install_commands(language, dependencies or [])]
+    script = Action("execute", language, sandboxed=_has_sandbox(context), preview=script_content, note=_where(context))
+    stated.append(replace(script, within=f"the script {actions.digest(context, script_content)}"))
+    if language == "bash":
+        line, guards = replace(shell.parse(script_content), understood=False), Guards(context)
+        walked = list(steps.walk(line, context.workspace.cwd))
+        stated += [*exposure.printed(guards, walked), *actions.implied(guards, line, walked)]
+    return stated
 
 
 @tool(effects={"execute"}, actions=_script_actions)
@@ -127,6 +146,7 @@ async def execute_script(
 
     seconds = _seconds(timeout, _DEFAULT_TIMEOUT)
     async with scripts.prepared(context, script_content, language, dependencies or []) as (command, variables):
-        run = Run(context, _confinement(context, harmless=False, sandboxed=True))
+        confinement = _confinement(context, script_content, harmless=False, sandboxed=_has_sandbox(context), swept=())
+        run = Run(context, confinement)
         ending = await run.finish(command, seconds, variables=variables)
     return run.result(ending, run.hint)

@@ -1,14 +1,15 @@
 """What the tools share: how they name paths, and how much they may say."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ciri_core import Context, ToolError
 
 # The kernel cuts longer results, as it does those with more characters than the model's context has tokens.
 _LONGEST_RESULT = 30_000
-_ROOM_FOR_NOTES = 500
+_ROOM_FOR_NOTES = 1000
+_MOST_NAMED = 5
 
 
 def room(context: Context) -> int:
@@ -32,6 +33,12 @@ def shown(context: Context, path: Path) -> str:
     folders = context.workspace
     text = os.path.relpath(path, folders.cwd) if path.is_relative_to(folders.root) else path
     return os.fsencode(text).decode(errors="replace")
+
+
+def named(context: Context, paths: Sequence[Path]) -> str:
+    """A few of them, for a note."""
+    names = ", ".join(shown(context, path)[-100:] for path in paths[:_MOST_NAMED])
+    return f"{names} and {len(paths) - _MOST_NAMED:,} more" if len(paths) > _MOST_NAMED else names
 
 
 def existing(context: Context, text: str) -> Path:

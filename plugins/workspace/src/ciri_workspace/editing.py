@@ -9,7 +9,6 @@ from ciri_core import Action, Context, ToolError, tool
 from .common import counted, existing_file, shown
 
 _BOM = "\ufeff"
-_HIDDEN_KEY = "[secret]"
 _LARGEST_EDIT = 50_000_000
 # Comparing two texts can take the square of their length.
 _MOST_LINES_COMPARED = 5000
@@ -26,7 +25,6 @@ async def write_file(context: Context, file_path: str, content: str) -> str:
         raise ToolError(f"{file_path} names a folder. Write a file in it, which makes the folder too.")
     path = context.path(file_path).resolve()
     existed, before = path.exists(), _text_of(path)
-    _protect_keys(context, before, content)
     context.write(path, _encode(_styled_like(before, content)))
     return (
         f"{'Replaced' if existed else 'Created'} {shown(context, path)} ({counted(len(content.splitlines()), 'line')})."
@@ -47,16 +45,9 @@ async def edit_file(
     """Replace exact text in a file. old_string must occur once, unless replace_all. Leave out line numbers."""
     path = existing_file(context, file_path)
     before = _text_of(path)
-    _protect_keys(context, before, old_string)
     after, count = _replaced(before, old_string, new_string, replace_all)
     context.write(path, _encode(after))
     return f"Edited {shown(context, path)} ({counted(count, 'replacement')})."
-
-
-def _protect_keys(context: Context, before: str, given: str) -> None:
-    """A model reads a file with its keys hidden, and must not write the mark back in their place."""
-    if given.count(_HIDDEN_KEY) > before.count(_HIDDEN_KEY) and context.app.redact(before) != before:
-        raise ToolError(f"{_HIDDEN_KEY} stands for a key that is hidden from you. Use edit_file on the text around it.")
 
 
 def _replaced(text: str, old: str, new: str, everywhere: bool) -> tuple[str, int]:

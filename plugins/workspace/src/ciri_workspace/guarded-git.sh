@@ -30,6 +30,19 @@ while IFS= read -rd '' scope && IFS= read -rd '' key; do
   [[ $scope == global || $scope == system ]] || guards+=("--config-env=$key=CIRI_NOTHING")
 done < <(git "${guards[@]}" config -z --show-scope --name-only --get-regexp '^(filter|hook)\.')
 
+# Private files, whose names match a line of $CIRI_PRIVATE, pass for binary. So no version of them is shown.
+if [[ $CIRI_PRIVATE ]]; then
+  own=$(git "${guards[@]}" config --global --includes --path core.attributesFile)
+  attributes=$(mktemp) || exit 128
+  {
+    cat "${own:-${XDG_CONFIG_HOME:-$HOME/.config}/git/attributes}" 2>/dev/null
+    while IFS= read -r pattern; do printf '\n%s -diff\n' "$pattern"; done <<<"$CIRI_PRIVATE"
+  } >"$attributes" || exit 128
+  exec 9<"$attributes"
+  rm "$attributes"
+  guards+=(-c core.attributesFile=/dev/fd/9)
+fi
+
 # Looking inside a submodule would run git there, under that one's settings.
 case $name in
   status) set -- --ignore-submodules=dirty "$@" ;;

@@ -1,18 +1,22 @@
 """What a sandboxed command sees of the file system."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
 from ciri_core import ToolError, Workspace
 
-from .harmless import GUARDED_GIT
-from .paths import is_repository, matching
+from .guards import GUARDED_GIT
+from .harmless import GUARDED_SEARCH
+from .paths import repository_of
 
-_PERSONAL = ("/home", "/root", "/run", "/var/tmp")
+_PERSONAL = ("/home", "/root", "/run", "/var/tmp", "/mnt", "/media", "/srv")
+_SYSTEM = re.compile(r"/(var|etc|(usr|opt|nix)(/.*)?)?")
 # In the home folder: what toolchains need beyond the folders on the PATH. Their credentials lie beside these.
 _TOOLCHAINS = (
     ".gitconfig .gitignore .gitignore_global .config/git/config .config/git/ignore .config/git/attributes "
@@ -41,22 +45,22 @@ class Mounts:
     def show(self, path: Path, *, writable: bool = False) -> None:
         self.add(path, "--bind" if writable else "--ro-bind-try", str(path))
 
-    def hide(self, path: Path) -> None:
-        """A folder becomes empty and read-only, so that no write seems to succeed. A file cannot be opened."""
-        self._pin_parents(path)
+    def hide(self, path: Path, *, shut: bool = False) -> None:
+        """A file cannot be opened. A folder becomes empty or `shut`, and no write in it seems to succeed."""
         if path.is_dir():
-            self.add(path, "--tmpfs")
+            self.add(path, *(("--perms", "0000") if shut else ()), "--tmpfs")
             self._sealed.add(path)
         else:
             self.add(path, "--ro-bind", os.devnull)
 
-    def hide_all(self, folder: Path) -> None:
+    def hide_all(self, folder: Path, *, shut: bool = False) -> None:
         self._mounts = {path: how for path, how in self._mounts.items() if folder not in path.parents}
-        self.hide(folder)
+        self.pin_parents(folder)
+        self.hide(folder, shut=shut)
 
     def freeze(self, path: Path) -> None:
         if self.writable(path):
-            self._pin_parents(path)
+            self.pin_parents(path)
             self.show(path)
 
     def freeze_all(self, folder: Path) -> None:
@@ -85,14 +89,14 @@ class Mounts:
     def _top(self, path: Path) -> Path:
         return next(folder for folder in (path, *path.parents) if folder in self._mounts)
 
-    def _pin_parents(self, path: Path) -> None:
+    def pin_parents(self, path: Path) -> None:
         """A mount point cannot be renamed. Otherwise a command could move a guarded file from under its rule."""
         for parent in path.parents:
             if parent not in self._mounts and self.writable(parent) and self._top(parent) != Path("/"):
                 self.show(parent, writable=True)
 
 
-def show_only_project(mounts: Mounts, folders: Workspace, results: Path, scratch: Path | None) -> None:
+def show_only_project(mounts: Mounts, folders: Workspace, results: Sequence[Path], scratch: Path | None) -> None:
     """Leaves the system, the toolchains and the project. With a `scratch` folder for /tmp, the project is writable."""
     home, tmp = Path.home().resolve(), Path("/tmp")
     mounts.add(Path("/dev"), "--dev")
@@ -101,26 +105,33 @@ def show_only_project(mounts: Mounts, folders: Workspace, results: Path, scratch
     for folder in (*(Path(name).resolve() for name in _PERSONAL), home):
         if folder.is_dir() and folder not in (folder.parent, tmp):
             mounts.hide(folder)
-    if home.is_dir() and not mounts.visible(home) and not home.is_relative_to(folders.root):
+    if mounts.visible(above := folders.root.parent) and not _SYSTEM.fullmatch(str(above)):
+        mounts.hide(above)  # The projects beside this one.
+    if home.is_dir() and not mounts.visible(home):
         mounts.add(home / ".cache", "--tmpfs")
 
-    mounts.show(folders.root, writable=bool(scratch))
-    for path in (*_toolchains(home, folders.root), *_repository(folders.root), GUARDED_GIT):
+    own = folders.root if folders.is_project else folders.root / ".ciri"
+    if not mounts.visible(folders.root) and folders.root != tmp:
+        mounts.hide(folders.root)  # So that there is a folder to start in, even if it is no project.
+    mounts.show(own, writable=bool(scratch))
+    for path in (*_toolchains(home, own), *_repository(folders.root), GUARDED_GIT, GUARDED_SEARCH):
         # The PATH may name folders that are shut to this user, as after `su`. `Path.exists` raises for those.
         if not mounts.visible(path) and os.access(path, os.F_OK) and not home.is_relative_to(path) and path != tmp:
             mounts.show(path)
 
     if scratch:
-        nested = (path for pattern in ("*/.git", "*/*/.git") for path in folders.root.glob(pattern))
+        shallow = (path for pattern in ("*/.git", "*/*/.git") for path in folders.root.glob(pattern))
+        nested = {*shallow, *_nested_repositories(folders.root, results[0])}
         for path in (*folders.protected, *nested):
             if path.exists():
                 mounts.freeze(path.resolve())
         for path in (folders.root / ".ciri/drafts", folders.root / ".ciri/memory"):
             if path.is_dir() and path.resolve() == path:
                 mounts.show(path, writable=True)
+    mounts.pin_parents(folders.core)
     mounts.hide(folders.core)
-    for path in (*folders.core.iterdir(), results):
-        if path.resolve() == path and (path == results or folders.readable(path)) and path != folders.root:
+    for path in (*filter(folders.readable, folders.core.iterdir()), *results):
+        if path.resolve() == path and path != folders.root:
             mounts.show(path)
 
     for path in _sockets():
@@ -133,19 +144,37 @@ def show_only_project(mounts: Mounts, folders: Workspace, results: Path, scratch
         mounts.hide(folders.root.parent)
 
 
-def mask_rules(mounts: Mounts, unreadable: Sequence[str], unwritable: Sequence[str], root: Path) -> None:
-    for path in matching(unwritable):
+def mask_rules(mounts: Mounts, unreadable: Sequence[Path], unwritable: Sequence[Path], tracked: Sequence[Path]) -> None:
+    for path in unwritable:
         mounts.freeze_all(path)
-    for path in filter(mounts.visible, matching(unreadable)):
+    for path in filter(mounts.visible, unreadable):
         # git would take the files of an emptied folder for deleted, and show or commit that.
         inside = (file for file in path.rglob("*") if file.is_file() and not file.is_symlink())
-        files = list(islice(inside, _MOST_FILES_MASKED)) if path.is_relative_to(root) else []
+        files = list(islice(inside, _MOST_FILES_MASKED)) if path in tracked else []
         if 0 < len(files) < _MOST_FILES_MASKED:
             for file in files:
-                mounts.hide(file)
+                mounts.hide_all(file)
             mounts.freeze_all(path)
         else:
-            mounts.hide_all(path)
+            mounts.hide_all(path, shut=bool(files))
+
+
+def mask_private(mounts: Mounts, hidden: Sequence[Path], frozen: Sequence[Path]) -> None:
+    """A file is private by its own name, so its folder may still be moved."""
+    for path in filter(mounts.writable, frozen):
+        mounts.show(path)
+    for path in filter(mounts.visible, hidden):
+        (mounts.hide_all if path.is_dir() else mounts.hide)(path)
+
+
+@lru_cache(maxsize=64)
+def _nested_repositories(root: Path, _thread: Path) -> list[Path]:
+    """At any depth. That takes a walk of the whole tree, so it is done once for each thread."""
+    found = []
+    for folder, inside, files in os.walk(root):
+        found += [Path(folder, ".git")] if ".git" in inside or ".git" in files else []
+        inside[:] = (name for name in inside if name not in (".git", "node_modules", "site-packages"))
+    return found
 
 
 def _toolchains(home: Path, root: Path) -> Iterator[Path]:
@@ -170,7 +199,7 @@ def _toolchains(home: Path, root: Path) -> Iterator[Path]:
 
 def _repository(root: Path) -> Iterator[Path]:
     """What git needs from outside: the repository that the project is part of, or is a work tree or submodule of."""
-    top = next(filter(is_repository, (root, *root.parents)), root)
+    top = repository_of(root) or root
     yield top
     if not (top / ".git").is_file():
         return

@@ -242,6 +242,11 @@ _PROGRAMS: dict[str, _Judge] = {
 }
 
 
+SEARCHERS = {"grep", "egrep", "fgrep", "rg"}
+#: These tell at most a file's name, size and kind.
+NAMERS = {"ls", "find", "du", "stat", "test", "[", "realpath", "readlink", "wc", "file", "echo", "basename", "dirname"}
+
+
 def reading(program: str, arguments: Sequence[str]) -> Reading | None:
     """What a command reads, if it is known to do nothing else."""
     return _PROGRAMS[program](arguments) if program in _PROGRAMS else None

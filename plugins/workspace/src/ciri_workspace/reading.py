@@ -3,6 +3,7 @@
 import asyncio
 import io
 import json
+import os
 import sys
 from pathlib import Path
 from typing import BinaryIO, TextIO
@@ -18,7 +19,10 @@ _SECONDS_TO_DECODE = 60
 
 
 def _reads(context: Context, file_path: str, **_: object) -> list[Action]:
-    return [Action("read", path=context.path(file_path))]
+    path, workspace = context.path(file_path), context.workspace
+    # Finding out that the project has no `.env` is not worth a question.
+    absent = workspace.is_project and workspace.readable(path.resolve().parent) and not os.path.lexists(path)
+    return [Action("read", path=path, harmless=absent and path.resolve().is_relative_to(workspace.root))]
 
 
 @tool(effects={"read"}, actions=_reads, file_argument="file_path")

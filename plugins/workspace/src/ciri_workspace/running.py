@@ -14,14 +14,12 @@ from ciri_core import Context, spawn
 
 from . import sandbox
 from .common import room
-from .sandbox import Confinement
+from .confinement import Confinement
+from .environment import environment, with_git_settings
 
 _LARGEST_FILE = 50_000_000
 # The end of the output is written again with each new piece, so that a key is hidden even if it came in two.
 _OPEN_END = 16_000
-# These would make a command mean something other than what was judged.
-_SHELL_SETTINGS = ("BASH_ENV", "BASHOPTS", "SHELLOPTS", "CDPATH", "GLOBIGNORE", "POSIXLY_CORRECT")
-_SEARCH_SETTINGS = ("RIPGREP_CONFIG_PATH", "GREP_OPTIONS")
 # Signs of the sandbox: the first in any output, since a pipe hides the exit code, and the second in a failure's.
 _BLOCKED = re.compile(r"(?i:read-only file system|network is unreachable|resolve host|name resolution)|EAI_AGAIN|EROFS")
 _PERHAPS_BLOCKED = re.compile(
@@ -29,18 +27,18 @@ _PERHAPS_BLOCKED = re.compile(
     r"|not found|no such file",
     re.IGNORECASE,
 )
-_GUARDED = re.compile("read-only file system|permission denied|resource busy", re.IGNORECASE)
+_GUARDED = re.compile("read-only file system|permission denied|resource busy|file type|regular files|sudo: ", re.I)
 _SANDBOX_HINT = (
-    "[This ran in a sandbox with no network and no home folder, where only the project (not .git) is writable. "
-    "If that is why it failed, use execute with outside_sandbox=true, which asks the user.]"
+    "[This ran in a sandbox with no network, home folder or private keys, where only the project (not .git or .env) "
+    "is writable. If that is why it failed, use execute with outside_sandbox=true, which asks the user.]"
 )
-_RULES_HINT = "[The user's permission rules keep some files from commands. That may be why it failed.]"
+_RULES_HINT = "[The user's permission rules keep some files, and sudo, from commands. That may be why it failed.]"
 
 
 class Run:
     """One run of a program. Its output and errors go together into `file`, without keys."""
 
-    def __init__(self, context: Context, confinement: Confinement | None) -> None:
+    def __init__(self, context: Context, confinement: Confinement) -> None:
         self._context, self._confinement = context, confinement
         self.file = context.thread.results / f"{secrets.token_hex(4)}.log"
         self.file.touch()
@@ -50,15 +48,16 @@ class Run:
 
     @property
     def sandboxed(self) -> bool:
-        return self._confinement in ("read-only", "workspace")
+        return self._confinement.sandboxed
 
     @property
     def hint(self) -> str:
         """What to tell the model if the confinement may be why something failed."""
         end = self._end[-2000:]
-        if self._confinement == "workspace" and (_BLOCKED.search(end) or (self.code and _PERHAPS_BLOCKED.search(end))):
+        kind = self._confinement.kind
+        if kind == "workspace" and (_BLOCKED.search(end) or (self.code and _PERHAPS_BLOCKED.search(end))):
             return _SANDBOX_HINT
-        return _RULES_HINT if self._confinement and _GUARDED.search(end) and self.code else ""
+        return _RULES_HINT if kind and _GUARDED.search(end) and self.code else ""
 
     async def finish(
         self,
@@ -70,15 +69,15 @@ class Run:
     ) -> str:
         """Runs it, and returns a line on how it ended, unless that was well."""
         context = self._context
-        env = {**context.app.command_env(), "PWD": str(cwd or context.workspace.cwd), **variables}
-        # Python holds back what it prints to a pipe, so a server would seem silent and a timeout would lose it.
-        env.setdefault("PYTHONUNBUFFERED", "1")
-        if context.mode != "full":
-            env = {name: value for name, value in env.items() if name not in _SHELL_SETTINGS + _SEARCH_SETTINGS}
+        env = {**environment(context, sandboxed=self.sandboxed), "PWD": str(cwd or context.workspace.cwd), **variables}
+        # The shell that starts a program may drop what it cannot name, such as bash's exported functions.
+        if unnameable := [f"{name}={value}" for name, value in env.items() if not name.isidentifier()]:
+            command = ["/usr/bin/env", "--", *unnameable, *command]
         async with AsyncExitStack() as stack:
-            if self._confinement:
+            if tracked := self._confinement.tracked:
+                env = with_git_settings(env, stack.enter_context(sandbox.history_masked(context, tracked)))
+            if self._confinement.kind:
                 command = [*await stack.enter_async_context(sandbox.confined(context, self._confinement)), *command]
-            env = sandbox.without_credentials(env) if self.sandboxed else env
             # With a pipe of asyncio's, waiting for the program would also wait for whatever it left running.
             reading_end, writing_end = os.pipe()
             source = stack.enter_context(os.fdopen(reading_end, "rb"))

@@ -8,31 +8,26 @@ import stat
 import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Literal
 
 from ciri_core import App, Context
 
-from .mounts import Mounts, mask_rules, show_only_project
-from .paths import system_program
-
-#: `rules` leaves a command all that the user has, but for the paths that permission rules guard.
-Confinement = Literal["read-only", "workspace", "rules"]
+from .confinement import Confinement
+from .mounts import Mounts, mask_private, mask_rules, show_only_project
+from .paths import installed, repository_of, system_program
 
 # Root keeps its capabilities unless they are dropped, and could then undo the mounts.
 _ALWAYS = ("--die-with-parent", "--cap-drop", "ALL")
-_CREDENTIAL = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)AUTH(_|$)", re.IGNORECASE)
-_PASSWORD_IN_URL = re.compile(r"://[^/@\s]*:[^/@\s]*@")
 
 
 def problem(app: App) -> str | None:
     """Why there is no sandbox, if there is none."""
     if sys.platform != "linux":
         return "bubblewrap runs only on Linux"
-    program = system_program("bwrap", app.folders.root)
+    program = system_program("bwrap", app)
     return _failure(program) if program else "bubblewrap (bwrap) is not installed"
 
 
@@ -48,39 +43,41 @@ def _failure(program: str) -> str | None:
     return f"bubblewrap cannot run here ({cause})" if result.returncode else None
 
 
-def without_credentials(env: dict[str, str]) -> dict[str, str]:
-    kept = {name: value for name, value in env.items() if not _PASSWORD_IN_URL.search(value)}
-    # git refuses to run with only some of its GIT_CONFIG_* variables.
-    return {name: value for name, value in kept.items() if not (_CREDENTIAL.search(name) or "GIT_CONFIG_COUNT" in name)}
-
-
 @asynccontextmanager
 async def confined(context: Context, confinement: Confinement) -> AsyncIterator[list[str]]:
     """The words to put before a command."""
     folders = context.workspace
-    program = system_program("bwrap", folders.root)
-    assert program
     with ExitStack() as stack:
-        if confinement == "rules":
-            mounts, options = Mounts("--dev-bind"), []
-        else:
+        if confinement.sandboxed:
             mounts, options = Mounts("--ro-bind"), ["--unshare-all", "--setenv", "TMPDIR", "/tmp"]
-            scratch = await context.thread.own("the sandbox's /tmp", _scratch) if confinement == "workspace" else None
+            writes = confinement.kind == "workspace"
+            scratch = await context.thread.own("the sandbox's /tmp", _scratch) if writes else None
             if scratch:
                 for path in (*folders.protected, folders.root / ".ciri/drafts", folders.root / ".ciri/memory"):
                     for folder in reversed((path, *path.parents)):
                         if folders.root in folder.parents and folder.resolve() == folder:
                             stack.enter_context(_mount_point(folder))
-            await asyncio.to_thread(show_only_project, mounts, folders, context.thread.results, scratch)
-        await asyncio.to_thread(mask_rules, mounts, *guarded(context, confinement), folders.root)
-        yield [program, *_ALWAYS, *options, *mounts.arguments(), "--chdir", str(folders.cwd), "--"]
+            results = [context.thread.results, *confinement.results]
+            await asyncio.to_thread(show_only_project, mounts, folders, results, scratch)
+        else:
+            mounts, options = Mounts("--dev-bind"), []
+        mask_private(mounts, confinement.hidden, confinement.frozen)
+        await asyncio.to_thread(mask_rules, mounts, confinement.unreadable, confinement.unwritable, confinement.tracked)
+        yield [installed("bwrap", context), *_ALWAYS, *options, *mounts.arguments(), "--chdir", str(folders.cwd), "--"]
 
 
-def guarded(context: Context, confinement: Confinement) -> tuple[list[str], list[str]]:
-    """The globs of what a command must not read, and must not write. An allow rule gives it the credentials."""
-    exempt = context.workspace.private.globs if confinement == "rules" else ()
-    unreadable, unwritable = context.off_limits("read").globs, context.off_limits("write").globs
-    return [glob for glob in unreadable if glob not in exempt], [glob for glob in unwritable if glob not in exempt]
+@contextmanager
+def history_masked(context: Context, tracked: Sequence[Path]) -> Iterator[dict[str, str]]:
+    """git settings that make these paths pass for binary, since a mask does not reach their earlier versions."""
+    top = repository_of(context.workspace.root)
+    assert top
+    names = (re.sub(r"[^A-Za-z0-9_./-]+", "*", str(path.relative_to(top))) for path in tracked)
+    own = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/attributes")
+    with tempfile.NamedTemporaryFile(dir=context.thread.results) as file:
+        file.write(own.read_bytes() if own.is_file() else b"")
+        file.write("".join(f"\n/{name} -diff\n/{name}/** -diff\n" for name in names).encode())
+        file.flush()
+        yield {"core.attributesFile": file.name}
 
 
 @asynccontextmanager

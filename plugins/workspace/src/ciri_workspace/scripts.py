@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ciri_core import Context, ToolError
 
+from .confinement import UNCONFINED
 from .paths import installed
 from .running import Run
 
@@ -50,7 +51,7 @@ async def prepared(
             )
             variables = {"NODE_PATH": _joined(context.workspace.root / "node_modules", "NODE_PATH")}
         else:
-            program, name, variables = installed("bash", context.workspace.root), "script.sh", {}
+            program, name, variables = installed("bash", context), "script.sh", {}
         (folder / name).write_bytes(source.encode(errors="replace"))
         yield [program, str(folder / name)], variables
     finally:
@@ -69,18 +70,16 @@ async def _python(context: Context, folder: Path, dependencies: Sequence[str]) -
 
 
 async def _node(context: Context, folder: Path, dependencies: Sequence[str]) -> str:
-    node = installed("node", context.workspace.root)
+    node = installed("node", context)
     if dependencies:
         options = ("--prefix", str(folder), "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier")
-        await _install(
-            context, folder, installed("npm", context.workspace.root), "install", *options, "--", *dependencies
-        )
+        await _install(context, folder, installed("npm", context), "install", *options, "--", *dependencies)
     return node
 
 
 async def _install(context: Context, folder: Path, *command: str) -> None:
     """Runs away from the project, whose settings could name another registry."""
-    run = Run(context, None)
+    run = Run(context, UNCONFINED)
     report = run.result(await run.finish(command, _SECONDS_TO_INSTALL, cwd=folder))
     if run.code != 0:
         raise ToolError(f"The dependencies could not be installed, so the script did not run.\n{report}")

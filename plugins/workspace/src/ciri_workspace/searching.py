@@ -13,7 +13,8 @@ from typing import NamedTuple
 from ciri_core import Action, Context, ToolError, spawn, tool
 
 from .common import counted, existing, fitting, room, shown
-from .paths import is_repository
+from .guards import Guards, left_out
+from .paths import matching, repository_of
 
 _MOST_SHOWN = 200
 _MOST_GATHERED = 20_000
@@ -38,20 +39,15 @@ def _reads(context: Context, path: str, **_: object) -> list[Action]:
 @tool(effects={"read"}, actions=_reads)
 async def ls(context: Context, path: str = ".") -> str:
     """List a folder."""
-    folder, hidden = existing(context, path), context.off_limits("read")
+    folder, guards = existing(context, path), Guards(context)
     if folder.is_file():
         return f"{shown(context, folder)} is a file of {counted(folder.stat().st_size, 'byte')}."
 
-    def names() -> list[str]:
-        with os.scandir(folder) as entries:
-            return sorted(
-                os.fsencode(entry.name).decode(errors="replace") + ("/" if entry.is_dir() else "")
-                for entry in entries
-                if Path(entry.path) not in hidden
-            )
-
-    found = await asyncio.to_thread(names)
-    return _listing(context, found, "Use glob to see others.", most=1000) or "The folder is empty."
+    entries = await asyncio.to_thread(lambda: {Path(entry): entry.is_dir() for entry in os.scandir(folder)})
+    hidden = {path for path in entries if path in guards.unreadable}
+    names = sorted(os.fsencode(p.name).decode(errors="replace") + "/" * entries[p] for p in entries.keys() - hidden)
+    listing = _listing(context, names, "Use glob to see others.", most=1000)
+    return _joined(listing, *_guarded_notes(context, guards, sorted(hidden))) or "The folder is empty."
 
 
 def _glob_start(context: Context, pattern: str, path: str) -> tuple[Path, str]:
@@ -74,9 +70,10 @@ async def glob(context: Context, pattern: str, path: str = ".") -> str:
     if not start.is_dir():
         return f"No files match: {shown(context, start.resolve())} is not a folder."
     folder = existing(context, str(start))
-    found, note = await _ripgrep(context, folder, _matcher(rest, folder), "--files")
+    found, note = await _ripgrep(context, folder, wanted := _matcher(rest, folder), "--files")
     names = sorted((hit.file for hit in found), key=lambda name: (name.count("/"), name))
-    return (_listing(context, names, "Narrow the pattern.") or "No files match.") + note
+    listing = _listing(context, names, "Narrow the pattern.")
+    return _joined(listing or "No files match.", note, *await _passed_over(context, folder, wanted))
 
 
 @tool(effects={"read"}, actions=_reads)
@@ -93,7 +90,25 @@ async def grep(context: Context, pattern: str, path: str = ".", glob: str = "") 
     busiest = ", ".join(f"{file} ({count})" for file, count in Counter(hit.file for hit in hits).most_common(3))
     lines = [f"{hit.file}:{hit.line}:{hit.text}" for hit in hits]
     listing = _listing(context, lines, f"Narrow the search. Most are in {busiest[:300]}.")
-    return (listing + note).lstrip("\n") or "No matches."
+    return _joined(_joined(listing, note) or "No matches.", *await _passed_over(context, start, wanted))
+
+
+async def _passed_over(context: Context, start: Path, wanted: Callable[[str], bool]) -> list[str]:
+    """Notes on what was off limits. They are the same whether or not it holds a match, or they would give that away."""
+    guards = Guards(context)
+    found = [*guards.private, *await asyncio.to_thread(matching, guards.ruled["read"].globs)]
+    hidden = {path for path in found if path.is_relative_to(start) and (path.is_dir() or wanted(str(path)))}
+    return _guarded_notes(context, guards, sorted(hidden))
+
+
+def _guarded_notes(context: Context, guards: Guards, hidden: Sequence[Path]) -> list[str]:
+    private = [path for path in hidden if guards.is_private(path)]
+    ruled = len(hidden) - len(private)
+    return [left_out(context, private), f"[The user's rules left out {counted(ruled, 'path')}.]" if ruled else ""]
+
+
+def _joined(*parts: str) -> str:
+    return "\n".join(filter(None, parts))
 
 
 def _listing(context: Context, lines: Sequence[str], advice: str, most: int = _MOST_SHOWN) -> str:
@@ -124,7 +139,7 @@ async def _ripgrep(
     hidden, pipe, listing = context.off_limits("read"), asyncio.subprocess.PIPE, "--files" in options
     command = [ripgrep(), "--no-config", "--no-messages", "--no-ignore-messages", "--null"]
     # With this, ripgrep also obeys a .gitignore above the repository, such as the `*` of one kept for dotfiles.
-    if not any(map(is_repository, (start, *start.parents))):
+    if not repository_of(start):
         command.append("--no-require-git")
     command += ["--hidden", "--glob=!.git", *options, "--", str(start)]
     hits: list[_Hit] = []
@@ -143,7 +158,7 @@ async def _ripgrep(
                         raise ToolError(problem.decode(errors="replace").removeprefix("rg: ").strip()) from None
                     return (
                         hits,
-                        "\n[It is a binary file, and matches.]" if b"binary file matches" in end.partial else "",
+                        "[It is a binary file, and matches.]" if b"binary file matches" in end.partial else "",
                     )
                 number, _, text = (b"0" if listing else await process.stdout.readline()).partition(b":")
                 if file != last:
@@ -153,8 +168,8 @@ async def _ripgrep(
                 if name:
                     hits.append(_Hit(name, int(number), text.decode(errors="replace").rstrip()))
     except TimeoutError:
-        return hits, f"\n[The search was stopped after {_SECONDS_TO_SEARCH} s. Narrow the path.]"
-    return hits, f"\n[The search was stopped at {_MOST_GATHERED:,} results.]"
+        return hits, f"[The search was stopped after {_SECONDS_TO_SEARCH} s. Narrow the path.]"
+    return hits, f"[The search was stopped at {_MOST_GATHERED:,} results.]"
 
 
 def ripgrep() -> str:

@@ -6,6 +6,7 @@ the stricter patterns here.
 """
 
 import glob
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -62,6 +63,11 @@ class Command:
     #: It runs first, with no redirect, and in the shell that runs the rest.
     leads: bool
 
+    @property
+    def program(self) -> str | None:
+        """Empty if it only sets variables, and None if that is only known when it runs."""
+        return self.words[0].value if self.words else ""
+
 
 @dataclass(frozen=True)
 class Redirect:
@@ -77,6 +83,8 @@ class Line:
     understood: bool = True
     #: It leaves something running with `&`.
     detaches: bool = False
+    #: Where its first pipe is. A command after that may take its input from another.
+    first_pipe: float = math.inf
 
 
 def parse(text: str) -> Line:
@@ -114,6 +122,8 @@ class _Reader:
             return ()
         self._require(node.type in _PUNCTUATION)
         self.line.detaches |= node.type == "&"
+        if node.type in ("|", "|&", ">("):
+            self.line.first_pipe = min(self.line.first_pipe, node.start_byte)
         return node.children
 
     def _group(self, node: Node) -> Sequence[Node]:

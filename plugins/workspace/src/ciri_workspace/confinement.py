@@ -1,0 +1,80 @@
+"""Decides what is kept from a command. `sandbox.py` carries that out."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from ciri_core import Context
+
+from .guards import Guards
+from .paths import matching
+
+# The private files that an application or its tests load: their settings, and keys made for tests.
+_LOADED = re.compile(
+    r"(^|/)(\.env[^/]*|[^/]*\.env|\.dev\.vars[^/]*|\.npmrc|\.?secrets?\.\w+|master\.key)$"
+    r"|(^|/)(tests?|spec|fixtures|testdata|__tests__|__fixtures__)/"
+)
+
+
+@dataclass(frozen=True)
+class Confinement:
+    #: `rules` leaves a command all that the user has, but for the paths below.
+    kind: Literal["read-only", "workspace", "rules"] | None
+    #: What rules guard, and those of the unreadable paths that git tracks.
+    unreadable: Sequence[Path] = ()
+    unwritable: Sequence[Path] = ()
+    tracked: Sequence[Path] = ()
+    #: Private paths that it cannot open, and those that it can only read.
+    hidden: Sequence[Path] = ()
+    frozen: Sequence[Path] = ()
+    #: The saved results of the project's other threads, where it names them.
+    results: Sequence[Path] = ()
+
+    @property
+    def sandboxed(self) -> bool:
+        return self.kind in ("read-only", "workspace")
+
+
+UNCONFINED = Confinement(None)
+
+
+def by_rules(context: Context, swept: Sequence[Path]) -> Confinement:
+    """For a command that the user let out of the sandbox. It keeps the private files that it may need for its work."""
+    held = replace(_held_by_rules(context, Guards(context)), hidden=swept)
+    return held if held.unreadable or held.unwritable or held.hidden else UNCONFINED
+
+
+def in_sandbox(context: Context, text: str, swept: Sequence[Path], *, writes: bool) -> Confinement:
+    guards, workspace = Guards(context), context.workspace
+    own = [path for path in guards.private_in(workspace.root) if _is_applications(context, path)]
+    if writes:
+        # A mask would make git show a tracked file as changed, and would not keep it from git's history.
+        tracked = guards.tracked(own, workspace.root)
+        frozen = [path for path in own if path not in tracked and _LOADED.search(workspace.show(path))]
+        visible = {*tracked, *frozen} - set(swept)
+    else:  # It is proven to show none of them, and `ls` and `git status` should tell the truth.
+        frozen, visible = [], set(own)
+    results = {workspace.core / "results" / thread for thread in re.findall(r"results/(\w+)", text)}
+    return replace(
+        _held_by_rules(context, guards),
+        kind="workspace" if writes else "read-only",
+        hidden=[path for path in guards.private if path not in visible],
+        frozen=frozen,
+        results=[folder for folder in results if workspace.readable(folder)],
+    )
+
+
+def _is_applications(context: Context, path: Path) -> bool:
+    """Whether a private file is the application's, and not ciri's or a toolkit's."""
+    harnesses = (context.workspace.root / ".ciri", context.workspace.core)
+    return path.is_file() and not any(map(path.is_relative_to, harnesses))
+
+
+def _held_by_rules(context: Context, guards: Guards) -> Confinement:
+    if context.approved:  # The user has answered for the `ask` rules.
+        unreadable, unwritable = guards.denied("read"), guards.denied("write")
+    else:
+        unreadable, unwritable = matching(guards.ruled["read"].globs), matching(guards.ruled["write"].globs)
+    return Confinement("rules", unreadable, unwritable, guards.tracked(unreadable, context.workspace.root))
