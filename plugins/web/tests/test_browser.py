@@ -3,9 +3,12 @@
 import json
 import os
 import re
+import shlex
 import signal
 import threading
+import time
 import urllib.request
+from urllib.parse import quote, unquote
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -75,7 +78,6 @@ def test_a_signed_in_site_is_asked_for_once_then_read_and_used(ciri, model, site
         on("Kind", "browser_type", text="Sick"),
         on("Send"),
         on("Send"),
-        on("Send"),
         call("browser_screenshot"),
         visit(f"{site.url}/api"),
         visit(f"{site.url}/slip"),
@@ -87,20 +89,93 @@ def test_a_signed_in_site_is_asked_for_once_then_read_and_used(ciri, model, site
     terminal.expect("browser(127.0.0.1)")
     assert "act on 127.0.0.1 as you" in terminal.text and "/leave" not in site.paths
     terminal.send("y\r")
+    terminal.expect("Send it?")
+    terminal.send("y\r")
     assert terminal.wait() == 0, terminal.text
 
-    page, typed, chosen, declined, sent, stale, _, data, slip, anonymous = model.requests[-1].results
+    page, typed, chosen, sent, stale, _, data, slip, anonymous = model.requests[-1].results
     assert "# Request leave\n17 days left\n```\ntotal:\n    12\n```\n| Year | Days |" in page
     assert f'link "30"]({site.url}/2025)' in page and "hunter2" not in page
     assert 'value="Moving house"' in typed and "Request leave" not in typed
     assert 'value="Sick"' in chosen
-    assert "cancelled; do the same again to accept it) Send it?" in declined and "# Thank you" in sent
+    assert "accepted by the user) Send it?" in sent and "# Thank you" in sent
     assert [hit.body for hit in site.hits if hit.method == "POST"] == [b"reason=Moving+house&kind=Sick"]
     assert "has no target" in stale
     assert "data:image/jpeg;base64," in json.dumps(model.requests[-1].body)
     assert '\n{"days":  17}\n' in data and "Revenue rose by 12 percent" in slip
     assert "asks for a login" in anonymous
     assert tabs(address) == before and users_tab.input_value("textarea") == "half a letter"
+
+
+def test_an_agent_cannot_accept_a_confirmation_but_the_printed_rule_does(ciri, site, address, use):
+    site.pages["/"] = (
+        "<button onclick='confirm(`Delete all (3) [drafts]?\\nThis is final.`) && fetch(`/deleted`)'>Delete</button>"
+        "<button onclick='confirm(`Close the account?`) && fetch(`/closed`)'>Close</button>"
+    )
+    run, [_, *clicks] = use("Tidy up", visit(site.url), on("Delete"), on("Delete"), flags=[*ALLOWED, "--yes"], code=4)
+    assert all("cancelled" in result and "Delete all" in result for result in clicks) and site.paths == ["/"]
+
+    printed = shlex.split(run.stderr.rpartition("To allow it: ")[2].partition("\n")[0])
+    use("Tidy again", visit(site.url), on("Delete"), on("Close"), flags=[*ALLOWED, *printed], code=4)
+    assert site.paths == ["/", "/", "/deleted"]
+
+
+def test_a_pages_questions_go_to_the_user_however_long_they_take(ciri, model, site, address):
+    site.pages["/"] = (
+        "<button onclick='fetch(`/named?` + prompt(`New name?`))'>Rename</button>"
+        "<button onclick='confirm(`Delete all?`) && fetch(`/deleted`)'>Delete</button>"
+        "<script>onbeforeunload = event => event.preventDefault()</script>"
+    )
+    site.pages["/next"] = "The next page"
+    ciri.subagent("clerk", tools=["browser(127.0.0.1)"])
+    ciri.plugin("impatient", "from ciri_web import browser\nbrowser._ACTION_MILLISECONDS = 3000")
+    model.script(visit(site.url), on("Rename"), on("Delete"), *[visit(f"{site.url}/next")] * 2, "Done.")
+    terminal = ciri.terminal("do", "Tidy up", "--agent", "clerk", "--allow", "browser(127.0.0.1)")
+    terminal.expect("New name?")
+    assert f"The page at {site.url}/ asks" in terminal.text and "always" not in terminal.text
+    time.sleep(3.5)  # Longer than a click may take.
+    terminal.send("y\r")
+    for shown, answer in (("should the page be told", "Plans"), ("Delete all?", "n"), ("Leave this page?", "n")):
+        terminal.expect(shown)
+        terminal.send(f"{answer}\r")
+    terminal.expect("Leave this page?", count=2)
+    terminal.send("y\r")
+
+    assert terminal.wait() == 0, terminal.text
+    _, renamed, kept, stayed, left = model.requests[-1].results
+    assert "accepted by the user" in renamed and "the user rejected it" in kept
+    assert 'button "Rename"' in stayed and "The next page" in left
+    assert site.paths == ["/", "/named?Plans", "/next"]
+
+
+def test_a_page_that_asks_as_it_loads_or_for_ever_does_not_hold_up_the_run(site, address, use):
+    site.pages["/"] = "<script>alert('Hello'); document.write(confirm('Agree?') ? 'Agreed' : 'Declined')</script>"
+    site.pages["/nag"] = "<script>while (!confirm('Sure?'));</script>"
+    _, [once, nag] = use("Look", visit(site.url), visit(f"{site.url}/nag"), flags=ALLOWED, code=4)
+    assert "Declined" in once and "Hello" in once and "kept asking" in nag
+
+
+def test_an_allowed_site_does_not_pass_words_to_another_by_a_form_or_a_redirect(site, elsewhere, address, use):
+    site.pages["/go"] = lambda hit: (302, {"Location": unquote(hit.path.partition("=")[2])}, "")
+    inner = quote(f"{elsewhere.url}/?salary=90000", safe="")
+    site.pages["/"] = f"<form action={elsewhere.url}><input name=action aria-label=Find><button>Go</button></form>"
+    _, [_, *results] = use(
+        "Look",
+        visit(site.url),
+        on("Find", "browser_type", text="salary\n"),
+        on("Go"),
+        visit(f"{site.url}/go?to={inner}"),
+        flags=ALLOWED,
+        code=4,
+    )
+    assert all("browser(localhost)" in result for result in results) and not elsewhere.hits
+
+
+def test_a_search_asks_after_the_browser_was_used(ciri, site, address, use):
+    ciri.settings(web=site.results())
+    site.pages["/"] = "Salaries"
+    use("Look", visit(site.url), call("web_search", query="salaries"), flags=ALLOWED, code=4)
+    assert site.paths == ["/"]
 
 
 def test_a_dialog_in_the_users_own_tab_is_left_for_them(ciri, model, site, address, users_tab):

@@ -1,11 +1,23 @@
 """Web search, crawling and the user's own browser."""
 
-import sys
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ciri_core import Check, Event, Finding, Setting, SlashCommand, SpecialistTools, Thread, Tool, ToolStarted, hookimpl
+from ciri_core import (
+    Action,
+    Check,
+    Context,
+    Finding,
+    Restriction,
+    Setting,
+    SlashCommand,
+    SpecialistTools,
+    Thread,
+    Tool,
+    hookimpl,
+)
 
-from .settings import BROWSER, WEB
+from .settings import BROWSER, READ_ONLY_SEARCH, WEB
 
 
 @hookimpl
@@ -21,10 +33,17 @@ def ciri_tools() -> list[Tool | SpecialistTools]:
 
 
 @hookimpl
-def ciri_event(thread: Thread, event: Event) -> None:
-    # Until a web tool has loaded that module, there is nothing to keep up to date.
-    if isinstance(event, ToolStarted) and (provenance := sys.modules.get(f"{__name__}.provenance")):
-        provenance.note_call(thread, event.tool, event.arguments)
+def ciri_rules() -> Restriction:
+    return Restriction("ask", f"web_search(*) in {READ_ONLY_SEARCH}")
+
+
+@hookimpl
+async def ciri_before_tool(
+    context: Context, tool: Tool, arguments: Mapping[str, Any], actions: Sequence[Action]
+) -> None:
+    from .privacy import Privacy
+
+    context.thread.stash(Privacy).note_call(context, tool, arguments, actions)
 
 
 @hookimpl

@@ -54,7 +54,7 @@ async def read(client: Client, response: Response) -> Document:
         document.notes.append(f"Only its first {len(body) // 10**6} MB were read.")
     if not document.markup:
         document.links = await asyncio.to_thread(lambda: list(urls_in(document.text or "")))
-    client.provenance.record([response.url, *document.links], private=response.private)
+    client.provenance.record_page(response.url, document.links, private=response.private)
     return document
 
 

@@ -17,6 +17,7 @@ from yarl import URL
 from ciri_core import Action, Context, ToolError, one_line
 
 from . import addresses
+from .privacy import Privacy
 from .provenance import Provenance
 
 AGENT = "ciri"
@@ -89,7 +90,7 @@ class Client:
 
     def __init__(self, context: Context, start: URL) -> None:
         self.context, self.start = context, start
-        self.provenance = Provenance.of(context.thread)
+        self.provenance = context.thread.stash(Provenance)
         #: For each origin that may be reached: whether it is private.
         self._origins: dict[URL, bool] = {}
         self._refused: dict[URL, ToolError] = {}
@@ -121,6 +122,8 @@ class Client:
         """`source` is the response that led here, if there is one."""
         for _ in range(_MOST_REDIRECTS + 1):
             response = await self._exchange(method, url, headers, body, await self._admit(url, source))
+            if response.private and not self.provenance.search_engine_knows(url, self.start):
+                self.context.thread.stash(Privacy).note_read(self.context)
             if response.status not in (301, 302, 303, 307, 308) or "Location" not in response.headers:
                 return response
             if not (target := addresses.link_from(url, response.headers["Location"])):
@@ -153,7 +156,11 @@ class Client:
 
     async def _permit(self, url: URL, source: Response | None) -> bool:
         if source:  # Before the name is looked up, which already tells its owner something.
-            await self.context.permit(Action("network", str(url), harmless=True))
+            planted = source.private and self.provenance.may_be_planted(url, source.url)
+            preview = f"{source.url} leads to {url}\nThat page is at a private address, and agents may have written it."
+            await self.context.permit(
+                Action("network", str(url), harmless=not planted, preview=preview if planted else "")
+            )
         if not await leads_inside(url):
             return False
         # A start that is private by its very spelling was judged as such when the call was permitted.

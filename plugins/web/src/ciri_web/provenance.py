@@ -5,56 +5,59 @@ unasked. The web tools record them as they read a page. Nothing is learnt from a
 could have put it, and a page that merely echoes what a model wrote gives nothing.
 """
 
-from __future__ import annotations
-
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote
-from weakref import WeakKeyDictionary
 
 from yarl import URL
 
-from ciri_core import Thread
+from ciri_core import Entry, Ran, Thread, Wrote
 
 from .addresses import is_private, link_from
+from .privacy import OLD_URLS_FILE, Privacy
 
 _WITH_SCHEME = r"https?://[^\s<>\"`]+"
-_WITHOUT_SCHEME = r"(?<![\w.@/-])(?:localhost|[\w-]+(?:\.[\w-]+)+)(?::\d+)?(?:[/?][^\s<>\"`]*)?"
+_WITHOUT_SCHEME = r"(?<![\w.@/-])(?:localhost|[\w-]+(?:\.[\w-]+)+)(?::\d+)?(?:[/?#][^\s<>\"`]*)?"
 _URL = re.compile(f"{_WITH_SCHEME}|{_WITHOUT_SCHEME}", re.IGNORECASE)
 _FULL_URL = re.compile(_WITH_SCHEME, re.IGNORECASE)
+_INNER_URL = re.compile(r"(?:[=/]https?:|=)[/\\]{2}([^\s&]+)", re.IGNORECASE)
 # What these are told goes to another agent, not to anything that the web could echo.
 _DELEGATION = ("task", "message_task")
 
-_threads: WeakKeyDictionary[Thread, Provenance] = WeakKeyDictionary()
+
+class Found(Entry, kind="web.found"):
+    """A web result gave these URLs, each in the spelling by which they are compared."""
+
+    urls: Sequence[str]
+    #: The result came from a private address.
+    private: bool
+    by_search: bool = False
 
 
 class Provenance:
+    """It is kept in the thread's stash."""
+
     def __init__(self, thread: Thread) -> None:
-        self._file = thread.results / ".given-urls"
-        self.from_user: set[str] = set()
-        self.texts_read = 0
+        self._thread = thread
+        self._from_user: set[str] = set()
+        self._user_texts_read = 0
         #: For each URL that a web result gave: whether that result came from a private address.
         self._from_web: dict[str, bool] = {}
         self._from_models: set[str] = set()
+        #: The sites that a search engine at a private address has listed.
+        self._indexed_sites: set[str] = set()
+        self._changed_files = False
 
-        for line in self._file.read_text().splitlines() if self._file.exists() else ():
-            zone, _, key = line.partition(" ")
-            self._from_web[key] = zone == "private"
+        thread.stash(Privacy).observers.append(self._note_call)  # It reads the old file, so it comes first.
+        _migrate(thread)
+        for found in thread.entries(Found):
+            self._learn(found.entry)
         for task in thread.main.walk():
             for message in thread.app.threads.messages(thread.id, task.id):
                 for call in message.calls:
-                    self.note_call(call.name, json.loads(call.arguments))
-
-    @classmethod
-    def of(cls, thread: Thread) -> Provenance:
-        if thread not in _threads:
-            _threads[thread] = cls(thread)
-        known, texts = _threads[thread], thread.user_texts
-        known.from_user.update(key for text in texts[known.texts_read :] for key in _keys_in(text))
-        known.texts_read = len(texts)
-        return known
+                    self._note_call(call.name, json.loads(call.arguments))
 
     def allows(self, url: URL) -> bool:
         """Whether it may be fetched unasked, going by its spelling."""
@@ -62,17 +65,62 @@ class Provenance:
 
     def may_be_private(self, url: URL) -> bool:
         """Whether the user gave it, or a page that is itself private."""
-        return _key(url) in self.from_user or self._from_web.get(_key(url), False)
+        return _key(url) in self._users_keys() or self._from_web.get(_key(url), False)
 
-    def record(self, urls: Iterable[URL], *, private: bool) -> None:
-        """Notes the URLs of a web result, for this run and for later ones in the thread."""
-        keys = set(map(_key, urls)) - self._from_models
-        new = [key for key in keys if key not in self._from_web or (private and not self._from_web[key])]
-        self._from_web.update(dict.fromkeys(new, private))
-        with self._file.open("a") as file:
-            file.writelines(f"{'private' if private else 'public'} {key}\n" for key in new)
+    def gave_fragment(self, url: URL) -> bool:
+        """No server is sent what follows `#`, but a page's scripts can read it."""
+        return all(key in self._users_keys() or key in self._from_web for key in _keys(url))
 
-    def note_call(self, tool: str, arguments: Mapping[str, Any]) -> None:
+    def search_engine_knows(self, url: URL, start: URL) -> bool:
+        """Whether a private page is on a site that an intranet's own search led to, and so is no news to that."""
+        return _site(_key(url)) in self._indexed_sites and _key(start) not in self._users_keys()
+
+    def smuggled_in(self, url: URL) -> list[URL]:
+        """Other hosts' URLs inside one that a model made up."""
+        if self.allows(url):
+            return []
+        inner = (link_from(url, f"//{rest}") for rest in _INNER_URL.findall(unquote(unquote(url.raw_path_qs))))
+        return [each for each in inner if each and each.host != url.host]
+
+    def may_be_planted(self, url: URL, page: URL) -> bool:
+        """Whether a private page's way out could be an agent's work: a local server shows what agents write."""
+        if url.host == page.host or is_private(url.host or ""):
+            return False
+        self._changed_files = self._changed_files or any(
+            not (isinstance(done.entry, Ran) and done.entry.harmless) for done in self._thread.entries(Wrote, Ran)
+        )
+        return self._changed_files
+
+    def record_page(self, page: URL, links: Iterable[URL], *, private: bool) -> None:
+        # A page's link to itself repeats the fragment that it was opened with.
+        links = [link.with_fragment(None) if link.fragment == page.fragment else link for link in links]
+        if private:
+            hosts = {link.host: link for link in links}
+            planted = {host for host, link in hosts.items() if self.may_be_planted(link, page)}
+            links = [link for link in links if link.host not in planted]
+        self._record([page.with_fragment(None), *links], private, by_search=False)
+
+    def record_search(self, results: Iterable[URL], *, private: bool) -> None:
+        self._record(results, private, by_search=True)
+
+    def _record(self, urls: Iterable[URL], private: bool, by_search: bool) -> None:
+        keys = {key for url in urls if _key(url) not in self._from_models for key in _keys(url)}
+        if new := sorted(key for key in keys if key not in self._from_web or (private and not self._from_web[key])):
+            self._thread.record(found := Found(new, private, by_search))
+            self._learn(found)
+
+    def _learn(self, found: Found) -> None:
+        self._from_web.update(dict.fromkeys(found.urls, found.private))
+        if found.private and found.by_search:
+            self._indexed_sites.update(map(_site, found.urls))
+
+    def _users_keys(self) -> set[str]:
+        texts = self._thread.user_texts
+        self._from_user.update(key for text in texts[self._user_texts_read :] for key in _keys_in(text))
+        self._user_texts_read = len(texts)
+        return self._from_user
+
+    def _note_call(self, tool: str, arguments: Mapping[str, Any]) -> None:
         for name, value in () if tool in _DELEGATION else arguments.items():
             text = str(value)
             if name == "url":  # Opening a page does not plant its own address, but may plant one that is inside it.
@@ -81,9 +129,13 @@ class Provenance:
             self._from_models.update(_keys_in(text), _keys_in(unquote(text)))
 
 
-def note_call(thread: Thread, tool: str, arguments: Mapping[str, Any]) -> None:
-    if known := _threads.get(thread):
-        known.note_call(tool, arguments)
+def _migrate(thread: Thread) -> None:
+    """Moves the URLs that the first release kept in a file into the journal."""
+    if (file := thread.results / OLD_URLS_FILE).exists():
+        lines = [line.partition(" ") for line in file.read_text().splitlines()]
+        for zone in ("public", "private"):
+            thread.record(Found([key for each, _, key in lines if each == zone], zone == "private"))
+        file.unlink()
 
 
 def urls_in(text: str, pattern: re.Pattern[str] = _FULL_URL) -> Iterator[URL]:
@@ -97,9 +149,18 @@ def urls_in(text: str, pattern: re.Pattern[str] = _FULL_URL) -> Iterator[URL]:
 
 
 def _keys_in(text: str) -> Iterator[str]:
-    return map(_key, urls_in(text, _URL))
+    return (key for url in urls_in(text, _URL) for key in _keys(url))
+
+
+def _keys(url: URL) -> list[str]:
+    return [_key(url), *([f"{_key(url)}#{url.raw_fragment}"] if url.raw_fragment else [])]
 
 
 def _key(url: URL) -> str:
     """Leaves out what cannot carry a secret to the server, or is spelt either way."""
-    return f"{url.host_port_subcomponent}{url.raw_path.rstrip('/')}?{url.raw_query_string}".removeprefix("www.")
+    path = url.raw_path.removesuffix("/")
+    return f"{url.host_port_subcomponent}{path}?{url.raw_query_string}".removeprefix("www.")
+
+
+def _site(key: str) -> str:
+    return re.split("[/?]", key, maxsplit=1)[0]

@@ -11,13 +11,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from playwright.async_api import Browser, Error, Page, Route
+from yarl import URL
 
-from ciri_core import Thread, ToolError
+from ciri_core import Action, Thread, ToolError
 
 from . import chrome
 from .addresses import web_url
 from .idle import STILL_BUSY, Traffic
 from .network import Client, Response
+from .privacy import Privacy
 
 _KEY = "the headless browser"
 _OFFLINE = (
@@ -42,6 +44,7 @@ class Rendered:
 
 async def render(client: Client, response: Response) -> Rendered:
     thread = client.context.thread
+    await _permit_fragment(client, response.url)
     browser = await thread.own(_KEY, lambda: _headless(thread))
     try:
         profile = await browser.new_context(service_workers="block", accept_downloads=False)
@@ -54,6 +57,14 @@ async def render(client: Client, response: Response) -> Rendered:
         if not browser.is_connected():
             await thread.release(_KEY)
         raise ToolError(f"Running its scripts failed: {chrome.cause_of(error) or 'it took too long'}") from None
+
+
+async def _permit_fragment(client: Client, url: URL) -> None:
+    """A given URL is fetched with any fragment, but scripts could send on one that a model wrote."""
+    context = client.context
+    made_up = url.fragment and url.fragment == client.start.fragment and not client.provenance.gave_fragment(url)
+    if made_up and not context.approved and context.thread.stash(Privacy).could_reveal(context):
+        await context.permit(Action("network", str(url), preview=f"{url}\nIts scripts can read what follows the #."))
 
 
 @asynccontextmanager

@@ -34,7 +34,7 @@ async def search(context: Context, query: str) -> str:
     found = {url: (title, snippet) for title, link, snippet in hits if (url := _destination(endpoint, link))}
     if not found:
         return "No results. Try fewer or other words. If every search is empty, it may be a rate limit."
-    Provenance.of(context.thread).record(found, private=await leads_inside(endpoint))
+    context.thread.stash(Provenance).record_search(found, private=await leads_inside(endpoint))
     entries = (f"{one_line(title, 200)}\n{url}\n{one_line(snippet, 500)}" for url, (title, snippet) in found.items())
     return untrusted("\n\n".join(entries))
 

@@ -17,3 +17,7 @@ class _Web(SettingsGroup):
 
 BROWSER = Setting("browser", _Browser, _Browser.model_construct())
 WEB = Setting("web", _Web, _Web.model_construct())
+
+#: Read-only work is refused whatever is not harmless. A search changes nothing, so there it is stated as harmless
+#: `within` this, and an `ask` rule puts it to the user.
+READ_ONLY_SEARCH = "read-only"

@@ -15,7 +15,7 @@ async def change_profile(thread: Thread, folder: str) -> str:
     app = thread.app
     if not (answer := folder.strip() or await _choose(thread)):
         return f"The browser profile stays {chrome.chosen_profile(app)}."
-    profile = None if answer == _AUTOMATIC else app.folders.cwd / Path(answer.strip("'\"")).expanduser()
+    profile = None if answer == _AUTOMATIC else thread.workspace.cwd / Path(answer.strip("'\"")).expanduser()
     if profile and profile.exists() and not _is_profile(profile):
         raise UsageError(f"{profile} is not a browser profile. Name one, or a new folder for ciri to make one in.")
 

@@ -6,7 +6,6 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
-from weakref import WeakKeyDictionary
 
 from playwright.async_api import Browser, Dialog, Error, Page, Response
 
@@ -19,8 +18,10 @@ from .view import View
 
 KEY = "the user's browser"
 
-#: Each thread's tabs by task. A call's permission is judged from its tab before anything can be awaited.
-open_tabs: WeakKeyDictionary[Thread, dict[str, Tab]] = WeakKeyDictionary()
+
+def open_tabs(thread: Thread) -> dict[str, Tab]:
+    """For the thread's stash: its tabs, by task."""
+    return {}
 
 
 class Tab:
@@ -38,7 +39,9 @@ class Tab:
         self.response: Response | None = None
         #: What dialogs said since the page was last shown.
         self.dialogs: list[str] = []
-        self._declined = ""
+        #: The dialogs that wait for the user's answer.
+        self.questions: list[Dialog] = []
+        self._asked = asyncio.Event()
 
     @property
     def is_open(self) -> bool:
@@ -62,11 +65,12 @@ class Tab:
         def on_close(page: Page) -> None:
             self._pages.pop(page, None)
             self.views.pop(page, None)
+            self.questions[:] = [dialog for dialog in self.questions if dialog.page is not page]
 
         self._pages[page], self._window_coming = Traffic(page), False
         page.on("popup", self.adopt)
         page.on("response", on_response)
-        page.on("dialog", self._answer)
+        page.on("dialog", self._on_dialog)
         page.on("close", on_close)
         with suppress(Error):  # Playwright tells of a new window only once its server has answered.
             session = await page.context.new_cdp_session(page)
@@ -87,14 +91,19 @@ class Tab:
     async def close(self) -> None:
         await asyncio.gather(*(page.close() for page in list(self._pages)), return_exceptions=True)
 
-    async def _answer(self, dialog: Dialog) -> None:
-        """A question is declined the first time, so that the agent has read it before it agrees."""
-        agree = dialog.type in ("alert", "beforeunload") or dialog.message == self._declined
-        self._declined = "" if agree else dialog.message
-        outcome = "accepted" if agree else "cancelled; do the same again to accept it"
-        self.dialogs.append(f"({dialog.type} dialog, {outcome}) {one_line(dialog.message, 500)}")
+    async def wait_for_question(self) -> None:
+        while not self.questions:
+            self._asked.clear()
+            await self._asked.wait()
+
+    async def _on_dialog(self, dialog: Dialog) -> None:
+        if dialog.type != "alert":
+            self.questions.append(dialog)
+            self._asked.set()
+            return
+        self.dialogs.append(f"(alert dialog, closed) {one_line(dialog.message, 500)}")
         with suppress(Error):
-            await (dialog.accept() if agree else dialog.dismiss())
+            await dialog.accept()
 
 
 async def new_page(thread: Thread) -> Page:
@@ -104,7 +113,7 @@ async def new_page(thread: Thread) -> Page:
         await thread.release(KEY)
         browser = await connect()
     finished = {task.id for task in thread.main.walk() if task.parent and not task.unfinished}
-    await asyncio.gather(*(tab.close() for task, tab in open_tabs[thread].items() if task in finished))
+    await asyncio.gather(*(tab.close() for task, tab in thread.stash(open_tabs).items() if task in finished))
     return await browser.contexts[0].new_page()  # Only the first context has the user's logins.
 
 
@@ -116,7 +125,7 @@ async def _session(thread: Thread) -> AsyncIterator[Browser]:
         try:
             yield browser
         finally:
-            await asyncio.gather(*(tab.close() for tab in open_tabs.get(thread, {}).values()))
+            await asyncio.gather(*(tab.close() for tab in thread.stash(open_tabs).values()))
 
 
 def _reach(thread: Thread) -> AbstractAsyncContextManager[Browser]:

@@ -1,10 +1,23 @@
 """The tools as a model sees them. Every request loads this file, so each imports its work when it is called."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
 
 from ciri_core import Action, Context, ToolResult, tool
+
+from .settings import READ_ONLY_SEARCH
+
+
+def _searching(context: Context, query: str) -> list[Action]:
+    from .privacy import Privacy
+
+    if context.app.settings.mode == "full" or not context.thread.stash(Privacy).could_reveal(context):
+        return [Action("network", harmless=True)]
+    note = "This thread has read your files or other private material, and the search engine will see these words."
+    action = Action("network", preview=query, note=note)
+    return [replace(action, harmless=True, within=READ_ONLY_SEARCH) if context.mode == "read-only" else action]
 
 
 def _fetching(context: Context, url: str, **_: object) -> list[Action]:
@@ -12,7 +25,7 @@ def _fetching(context: Context, url: str, **_: object) -> list[Action]:
     from .provenance import Provenance
 
     address = web_url(url)
-    return [Action("network", str(address), harmless=Provenance.of(context.thread).allows(address))]
+    return [Action("network", str(address), harmless=context.thread.stash(Provenance).allows(address))]
 
 
 def _browsing(context: Context, **arguments: str) -> list[Action]:
@@ -24,7 +37,7 @@ def _browsing(context: Context, **arguments: str) -> list[Action]:
 _in_the_tab = tool(effects={"account"}, actions=_browsing, family="browser")
 
 
-@tool(effects={"network"}, actions=lambda context, query: [Action("network", harmless=True)])
+@tool(effects={"network"}, actions=_searching)
 async def web_search(context: Context, query: str) -> str:
     """Search the web. Gives titles, URLs and snippets."""
     from .search import search
