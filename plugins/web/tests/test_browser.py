@@ -138,7 +138,9 @@ def test_a_pages_questions_go_to_the_user_however_long_they_take(ciri, model, si
     for shown, answer in (("should the page be told", "Plans"), ("Delete all?", "n"), ("Leave this page?", "n")):
         terminal.expect(shown)
         terminal.send(f"{answer}\r")
-    terminal.expect("Leave this page?", count=2)
+    wait_until(lambda: len(model.requests) == 5)
+    terminal.expect("✗ rejected", count=2)
+    terminal.expect("Leave this page?")
     terminal.send("y\r")
 
     assert terminal.wait() == 0, terminal.text
