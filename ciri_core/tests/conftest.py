@@ -8,7 +8,7 @@ import pytest
 
 from ciri_core import App, Message, Model, Price, Provider, Reply, Thread, ToolCall, Usage, hookimpl
 
-BEHIND_THE_KERNELS_SEAMS = ("briefing", "compaction", "privacy", "ruts", "undo")
+BEHIND_THE_KERNELS_SEAMS = ("briefing", "changes", "compaction", "privacy", "ruts")
 
 
 class Kernel:

@@ -55,7 +55,7 @@ def test_the_second_of_two_writers_is_told_to_read_again(kernel, project):
     assert (project / "a").read_text() == "again"
 
 
-def test_undo_restores_what_tools_changed_and_names_the_rest(kernel, project):
+def test_undo_restores_what_was_changed_and_names_the_rest(kernel, project):
     kernel.files.write("script", "old").chmod(0o751)
     kernel.files.write("kept", "old")
     steps = [writing("script", "1"), writing("script", "2"), writing("new/deep/file", "x"), writing("kept", "new")]
@@ -65,22 +65,21 @@ def test_undo_restores_what_tools_changed_and_names_the_rest(kernel, project):
     kernel.files.write("kept", "the user's")
 
     undone = undo(kernel, result.thread)
-    assert (undone.restored, undone.changed_since) == (["script", "new/deep/file"], ["kept"])
-    assert (undone.changed_by_commands, undone.commands) == (["built"], ["touch built"])
+    assert (undone.restored, undone.changed_since) == (["script", "new/deep/file", "built"], ["kept"])
+    assert (undone.changed_by_commands, undone.commands) == ([], ["touch built"])
     assert {path.name: path.read_text() for path in project.iterdir() if path.name != ".ciri"} == {
         "script": "old",
         "kept": "the user's",
-        "built": "by a command",
     }
     assert (project / "script").stat().st_mode & 0o777 == 0o751
     assert undo(kernel, result.thread) is None
 
 
-def test_undo_leaves_a_file_that_a_command_changed_between_two_writes(kernel, project):
+def test_undo_takes_back_a_file_that_a_command_changed_between_two_writes(kernel, project):
     reading = [("read", {"path": "a"})]
     kernel.script(main=[writing("a", "1"), [("touch", {"path": "a"})], reading, writing("a", "2"), "ok"])
     undone = undo(kernel, kernel.run(mode="full").thread)
-    assert (undone.restored, undone.changed_since, (project / "a").read_text()) == ([], ["a"], "2")
+    assert (undone.restored, undone.changed_since, (project / "a").exists()) == (["a"], [], False)
 
 
 def test_undo_brings_back_a_file_that_a_folder_replaced(kernel, project):

@@ -12,7 +12,7 @@ from .config.trust import Trust, TrustPart
 from .config.workspace import Folders, Workspace
 from .errors import CiriError, ContextFull, LimitReached, ModelError, Refusal, ToolError, Unavailable, UsageError
 from .files import read_env, read_json, source_files, write_atomically
-from .journal.entries import Entry, Ran, Recorded, Wrote
+from .journal.entries import Assigned, Entry, Noted, Recorded, Undid, Wrote
 from .journal.records import RequestRecord, TaskRecord
 from .journal.threads import ThreadRecord, Threads
 from .plugins import PluginInfo, Plugins
@@ -48,6 +48,7 @@ __all__ = [
     "Action",
     "App",
     "Approval",
+    "Assigned",
     "Attachment",
     "Check",
     "Choice",
@@ -70,6 +71,7 @@ __all__ = [
     "Mode",
     "Model",
     "ModelError",
+    "Noted",
     "Notice",
     "PathSet",
     "PluginInfo",
@@ -80,7 +82,6 @@ __all__ = [
     "Prompt",
     "Provider",
     "Question",
-    "Ran",
     "Receipt",
     "Recorded",
     "Refusal",
@@ -119,6 +120,7 @@ __all__ = [
     "Trust",
     "TrustPart",
     "Unavailable",
+    "Undid",
     "Undone",
     "Usage",
     "UsageError",

@@ -80,6 +80,8 @@ def _subagent(document: Document, path: Path, source: str, file_name: str) -> Fi
         listed=listed,
         skills=fields.skills,
         output_schema=fields.output_schema,
+        isolation=fields.isolation,
+        check=fields.check or None,
         max_steps=min(filter(None, (fields.max_steps, fields.max_turns, fields.steps)), default=None),
         token_budget=fields.token_budget,
         max_cost_usd=fields.max_cost_usd,

@@ -74,6 +74,8 @@ class Fields(BaseModel):
     examples: Annotated[list[str], BeforeValidator(_sentences)] = []
     skills: _Phrases = []
     output_schema: dict[str, Any] | None = None
+    isolation: Literal["worktree"] | None = None
+    check: str | None = None
     max_steps: _Count | None = None
     token_budget: _Count | None = None
     max_cost_usd: _Amount | None = None
@@ -144,7 +146,6 @@ def _is_text(value: Any) -> bool:
 NOT_KEPT = {
     "hooks": "its hooks are not run, so they block nothing. Use `tools` or `interrupt_on`",
     "mcpservers": "its own MCP servers are not started. Add them to `toolkits` in the settings",
-    "isolation": "it works in the project itself, not in a copy",
 }
 # Fields that only other programs' interfaces and models use.
 _IGNORED = (

@@ -9,7 +9,7 @@ from ciri_core import App, Problem, Subagent, Thread, UsageError, one_line, prin
 
 from .skills import list_skills
 
-_LIMITS = ("max_steps", "token_budget", "max_cost_usd", "timeout_seconds")
+_LIMITS = ("isolation", "check", "max_steps", "token_budget", "max_cost_usd", "timeout_seconds")
 
 
 class AgentReport:

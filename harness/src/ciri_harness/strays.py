@@ -11,7 +11,16 @@ from .files import BadFile
 from .tool_names import OWN, is_tool
 
 _ACCESS = ("tools", "interrupt_on", "allowedTools", "disallowedTools", "permission", "permissions")
-_LIMITS = ("permissionMode", "read_only", "max_steps", "maxTurns", "token_budget", "max_cost_usd", "timeout_seconds")
+_LIMITS = (
+    "isolation",
+    "permissionMode",
+    "read_only",
+    "max_steps",
+    "maxTurns",
+    "token_budget",
+    "max_cost_usd",
+    "timeout_seconds",
+)
 _RESTRICTIONS = {plain_key(key): key for key in (*_ACCESS, *_LIMITS)}
 _SWITCHES = ("true", "false", "yes", "no", "allow", "ask", "deny")
 # A key, and the first word of its value.

@@ -3,8 +3,11 @@
 import asyncio
 import json
 import re
-from collections.abc import Collection, Sequence
+import secrets
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from ..config.secrets import HIDDEN
 from ..errors import BudgetSpent, ToolError, Unavailable, describe
@@ -13,7 +16,7 @@ from ..schemas import parse_json
 from ..text import excerpt
 from ..values.events import ToolEnded, ToolStarted
 from ..values.messages import Message, ToolCall
-from ..values.tools import Action, ToolResult
+from ..values.tools import Action, Tool, ToolResult
 from .permitting import Proposal, permit
 from .task import Invocation, Task
 
@@ -43,17 +46,52 @@ def mend(calls: Sequence[ToolCall], used_ids: Collection[str]) -> tuple[ToolCall
 
 
 async def run_calls(task: Task, calls: Sequence[ToolCall]) -> None:
-    """Runs them side by side. Whatever goes wrong with one becomes its result."""
+    """In order, but side by side where they change nothing. Whatever goes wrong with one becomes its result."""
+    together: list[ToolCall] = []
+    for call in calls:
+        if len(calls) > 1 and await _may_change(task, call):
+            await _run_together(task, together)
+            await _run_together(task, [call])
+            together = []
+        else:
+            together.append(call)
+    await _run_together(task, together)
+
+
+async def call_tool(task: Task, tool: Tool, given: Mapping[str, Any], *, approved: bool) -> ToolResult:
+    """For a call that the runtime makes, and no model. Raises `Refusal` if it is not permitted."""
+    call = await Proposal.written(Invocation(task, tool, f"runtime-{secrets.token_hex(4)}"), tool, given)
+    if approved:
+        call.invocation.approved, call.invocation.granted = True, list(call.actions)
+    result = await _run(call if approved else await permit(call), call)
+    task.runtime.emit(
+        ToolEnded(task.id, call.invocation.call_id, tool.name, task.journal.fit(result.text), result.failed)
+    )
+    return result
+
+
+async def _may_change(task: Task, call: ToolCall) -> bool:
+    tool = task.toolbox.in_scope.get(call.name)
+    if not tool or set(tool.effects) <= {"read", "network"}:
+        return False
+    with suppress(Exception):  # Its own turn will report what is wrong with it.
+        if set(tool.effects) == {"execute"}:
+            proposal = await Proposal.written(Invocation(task, tool, call.id), tool, json.loads(call.arguments))
+            return not all(action.harmless or action.implied for action in proposal.actions)
+    return True
+
+
+async def _run_together(task: Task, calls: Sequence[ToolCall]) -> None:
     with task.slot.calling(len(calls)):
         if len(calls) == 1:
             await _answer(task, calls[0])
-        else:
+        elif calls:
             async with asyncio.TaskGroup() as group:
                 for number, call in enumerate(calls, 1):
                     group.create_task(_answer(task, call))
                     if number % _STARTED_AT_ONCE == 0:
                         await asyncio.sleep(0)
-    if task.conversation.unanswered:
+    if task.tree.halt and not {call.id for call in calls}.isdisjoint(call.id for call in task.conversation.unanswered):
         task.tree.raise_if_halted()
 
 
@@ -122,7 +160,8 @@ async def _run(call: Proposal, proposed: Proposal) -> ToolResult:
         if not isinstance(output, str | ToolResult):
             raise TypeError(f"the tool returned {type(output).__name__}, not text or a ToolResult")
         result = ToolResult(output) if isinstance(output, str) else output
-    except (BudgetSpent, Unavailable):
+    except (BudgetSpent, Unavailable, asyncio.CancelledError):
+        await task.runtime.plugins.run("ciri_after_tool", {**about, "result": ToolResult(_PARTIAL, failed=True)})
         raise
     except (Exception, SystemExit) as error:
         result = ToolResult(describe(error), failed=True)

@@ -38,7 +38,7 @@ async def complete(
 ) -> tuple[Message, Usage]:
     """`keep` records the reply, in the same commit as its cost."""
     tree, pause = task.tree, task.runtime.pauses[task.model.name.partition("/")[0]]
-    retries = Retries(pause, task.runtime.settings().retry_seconds)
+    retries = Retries(pause, call.model.name, task.runtime.settings().retry_seconds)
     try:
         while True:
             while pause.remaining and not tree.halt:
@@ -46,7 +46,7 @@ async def complete(
             try:
                 async with task.budget.reserving(call), _attempt(task, prompt, call) as attempt:
                     reply, usage = await attempt.make()
-                    pause.succeeded()
+                    pause.succeeded(call.model.name)
                     task.budget.learn(call, usage)
                     ran_out = call.allowance < call.most_output and usage.output_tokens > call.allowance / 2
                     if not (reply.cut and ran_out):

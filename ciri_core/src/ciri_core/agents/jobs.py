@@ -15,7 +15,7 @@ class Job:
 
     id: str
     title: str
-    #: Internal.
+    #: The task that started it.
     owner: TaskRecord
     #: Internal.
     runner: asyncio.Task[str]

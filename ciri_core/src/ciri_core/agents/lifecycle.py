@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ..config.workspace import Workspace
-from ..errors import BudgetSpent, LimitReached, ToolError, Unavailable, describe
+from ..errors import BudgetSpent, CiriError, LimitReached, ToolError, Unavailable, describe
 from ..journal.entries import Assigned, Ended, Renewed, Running
 from ..journal.records import TaskRecord
 from ..text import excerpt, one_line
@@ -121,13 +121,29 @@ async def _work(task: Task) -> str:
         timer = asyncio.get_running_loop().call_later(seconds, task.run.stop, too_late)
     try:
         await _prepare(task)
-        return await (task.agent.run(task.new_context()) if task.agent.run else converse(task))
+        while True:
+            answer = await (task.agent.run(task.new_context()) if task.agent.run else converse(task))
+            if not (objection := await _objection(task)):
+                return answer
+            task.tell(task.journal.fit(objection, task.model.context_tokens))
     finally:
         if timer:
             timer.cancel()
 
 
+async def _objection(task: Task) -> str:
+    """What a plugin says is still to do. If none has anything, they wind the task up."""
+    about = {"context": task.new_context()}
+    if objections := await task.runtime.plugins.run("ciri_review", about, vital=True):
+        return "\n\n".join(objections)
+    await task.runtime.plugins.run("ciri_finish", about, vital=True)
+    return ""
+
+
 async def _prepare(task: Task) -> None:
+    await task.runtime.plugins.run("ciri_start", {"context": task.new_context()}, vital=True)
+    if (task.agent.isolation or task.conversation.assignment.isolation) and task.workspace.copy_for != task.id:
+        raise CiriError("no plugin gave it the copy of the tree that `isolation` asks for")
     if task.conversation.messages and not task.conversation.opening:
         # Earlier work is closed before the new assignment opens.
         abandon_calls(task)

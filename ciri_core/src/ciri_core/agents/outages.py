@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from collections import Counter
 
 from ..errors import ModelError, Unavailable
 
@@ -16,14 +17,16 @@ class Pause:
     def __init__(self) -> None:
         self._until = 0.0
         self._down_since: float | None = None
-        self.last_success = -float("inf")
+        #: How many calls each of its models has answered.
+        self.answered: Counter[str] = Counter()
 
     @property
     def remaining(self) -> float:
         return max(self._until - time.monotonic(), 0)
 
-    def succeeded(self) -> None:
-        self._down_since, self.last_success = None, time.monotonic()
+    def succeeded(self, model: str) -> None:
+        self._down_since = None
+        self.answered[model] += 1
 
     def extend(self, hint: float | None, at_most: float) -> None:
         """Without a hint, the pause is as long as the outage has lasted, so it doubles however many callers fail."""
@@ -37,8 +40,10 @@ class Pause:
 class Retries:
     """One call's failures so far."""
 
-    def __init__(self, pause: Pause, patience: float) -> None:
-        self._pause, self._patience = pause, patience
+    def __init__(self, pause: Pause, model: str, patience: float) -> None:
+        self._pause, self._model, self._patience = pause, model, patience
+        #: For how many attempts in a row the model has answered others, and how many it had answered at the last.
+        self._passed_over, self._answered = 0, pause.answered[model]
         self._attempts = self._own_failures = 0
         self._since: float | None = None
 
@@ -65,8 +70,10 @@ class Retries:
     def _time_left(self, error: ModelError) -> float:
         now = time.monotonic()
         self._since = self._since or now
-        serves_others = self._pause.last_success > self._since + self._patience / 2
-        if serves_others and error.rate_limited:  # It has only been unlucky in the queue.
+        answered = self._pause.answered[self._model]
+        self._passed_over, self._answered = (self._passed_over + 1) * (answered > self._answered), answered
+        serves_others = self._passed_over >= _ATTEMPTS
+        if self._passed_over and error.rate_limited:  # It has only been unlucky in the queue.
             self._since = now
         if (left := self._since + self._patience - now) <= 0:
             reason = f"{error} (gave up after {self._patience:g} s, the setting retry_seconds)"

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from ..errors import BudgetSpent, Unavailable
@@ -82,6 +83,17 @@ class Tree:
     def runner_of(self, record: TaskRecord) -> asyncio.Task[None] | None:
         return self.live[record.id].runner if record.id in self.live else None
 
+    def add_job(self, job: Job) -> None:
+        def tell_of_its_end(_: object) -> None:
+            reader = next(each for each in job.owner.lineage() if self.accepts_mail(each) or not each.parent)
+            with suppress(JournalError):  # Whoever writes next will report it.
+                if job.status != "stopped":
+                    notice = f"The background command {job.id} ({job.title}) has ended.\n\n{job}"
+                    self.post(reader, self._journal.fit(notice), sender=job.id)
+
+        self.jobs[job.id] = job
+        job.runner.add_done_callback(tell_of_its_end)
+
     def jobs_of(self, record: TaskRecord) -> dict[str, Job]:
         """Its own and its descendants', even if those have ended."""
         return {name: job for name, job in self.jobs.items() if record in job.owner.lineage()}
@@ -156,4 +168,5 @@ class Tree:
             refused=list(tally.refused),
             background=[name for name in tally.jobs if name in jobs and jobs[name].status == "running"],
             text="" if record.id in self.live else self._journal.answer_of(record.id),
+            notes=tally.noted(),
         )

@@ -29,14 +29,18 @@ def write(task: Task, project: Workspace, path: Path, data: bytes | None, mode: 
     if before == data and mode is None:
         return
 
-    if before is not None:
-        write_atomically(task.journal.backups / _digest(before), before, 0o600)
+    for content in (before, data):
+        if content is not None and not (backup := task.journal.backups / _digest(content)).exists():
+            write_atomically(backup, content, 0o600)
+    project = task.workspace if task.workspace.origin else project
     made = [project.show(folder) for folder in path.parents if not folder.exists()]
     old_mode = path.stat().st_mode & 0o7777 if version else None
     try:
         with staged(path, data, mode):
             # Recorded when only the rename remains, so that no change is missed and hardly any imagined.
-            task.note(Wrote(project.show(path), _digest(before), _digest(data), old_mode, made))
+            task.note(
+                Wrote(project.show(path), _digest(before), _digest(data), old_mode, made, mode, task.workspace.copy_for)
+            )
     except OSError as error:
         raise ToolError(f"{name} could not be written: {error.strerror}") from None
     note_read(task, path)

@@ -30,7 +30,7 @@ from .extensions import Provider
 
 T = TypeVar("T")
 
-_OWN_RECORDS = ".env journal.db* undo history browser logs projects toolkit-data"
+_OWN_RECORDS = ".env journal.db* undo history browser logs projects toolkit-data snapshots"
 
 
 @dataclass

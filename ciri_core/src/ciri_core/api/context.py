@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..agents import writing
 from ..agents.budget import Call
+from ..agents.calls import call_tool
 from ..agents.inference import complete, estimate_prompt, prompt_for
 from ..agents.jobs import Job
 from ..agents.lifecycle import assign, wait_for
@@ -26,7 +27,7 @@ from ..values.paths import PathSet
 from ..values.questions import Question
 from ..values.receipts import Receipt
 from ..values.subagents import Subagent
-from ..values.tools import Action, Effect, Tool
+from ..values.tools import Action, Effect, Tool, ToolResult
 from .resources import Stash
 
 if TYPE_CHECKING:
@@ -48,10 +49,22 @@ class Context(Stash):
         #: Its place in the delegation tree.
         self.task = self._task.record
         self.agent = self._task.agent
-        #: Where it reads, writes and runs.
-        self.workspace = self._task.workspace
 
     # What the agent knows
+
+    @property
+    def workspace(self) -> Workspace:
+        """Where it reads, writes and runs."""
+        return self._task.workspace
+
+    def move_to(self, workspace: Workspace) -> None:
+        """Puts it, and the children that it starts from now on, in another workspace."""
+        self._task.workspace = workspace
+
+    @property
+    def assignment(self) -> Assigned:
+        """Its present job, with the terms that came with it."""
+        return self._task.conversation.assignment
 
     @property
     def request(self) -> str:
@@ -151,6 +164,15 @@ class Context(Stash):
         """
         await permit(Proposal.discovered(self.invocation, actions))
 
+    async def call(self, tool: Tool | str, arguments: Mapping[str, Any], *, approved: bool = False) -> ToolResult:
+        """Runs a tool for the runtime's own sake, permitted and recorded like the agent's calls but unseen by it.
+
+        Raises `Refusal` if it is not permitted. `approved` says that the user gave this very call themselves.
+        """
+        if not (found := self._task.catalog.tools.get(tool) if isinstance(tool, str) else tool):
+            raise ToolError(f"No plugin provides the tool {tool}.")
+        return await call_tool(self._task, found, arguments, approved=approved)
+
     def denies(self, action: Action) -> bool:
         """Whether this would be refused without a question. It asks nobody and records nothing."""
         return any(
@@ -195,11 +217,18 @@ class Context(Stash):
     def start_background(self, title: str, work: Coroutine[Any, Any, str], peek: Callable[[], str]) -> str:
         """Runs something like a server until it ends, is stopped, or the thread closes. Returns its id.
 
-        `check_background` shows `peek()`, and what `work` returned once it has.
+        `check_background` shows `peek()`, and what `work` returned once it has. The agent is told when it ends.
         """
         task, name = self._task, f"c{self._task.journal.records.jobs + 1}"
         task.note(JobStarted(name))
-        task.tree.jobs[name] = Job(name, one_line(title, 100), task.record, self.thread.resources.start(work), peek)
+
+        async def run() -> str:
+            try:
+                return await work
+            finally:
+                await task.runtime.plugins.run("ciri_after_background", {"context": self})
+
+        task.tree.add_job(Job(name, one_line(title, 100), task.record, self.thread.resources.start(run()), peek))
         return name
 
     async def delegate(

@@ -1,10 +1,11 @@
 """The tools with which an agent hands out work and keeps track of it."""
 
 import asyncio
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from ..agents.jobs import Job
 from ..agents.lifecycle import assign, wait_for
 from ..agents.task import Task
 from ..errors import ToolError
@@ -28,11 +29,14 @@ async def task(
     description: Annotated[str, Field(description="The whole job. The subagent sees nothing else.", min_length=1)],
     name: Annotated[str, Field(description="A short title.")] = "",
     run_in_background: bool = False,
+    isolation: Annotated[Literal["worktree"] | None, Field(description="Work in a copy, merged when done.")] = None,
+    check: Annotated[str, Field(description="A command that must pass before it is done.")] = "",
 ) -> str:
     """Give a job to a subagent. Calls in one reply run side by side. Returns the runtime's receipt of what
     was really done, then the answer. In the background it returns at once, and you are told when it ends."""
     parent, key = context.invocation.task, context.invocation.call_id
-    child = assign(parent, subagent_type, Assigned(key, description, name=name, background=run_in_background))
+    job = Assigned(key, description, check=check or None, isolation=isolation, name=name, background=run_in_background)
+    child = assign(parent, subagent_type, job)
     if not run_in_background:
         return await _result_of(parent, child)
     await asyncio.sleep(0)  # Lets it take a free slot, so that its status is true.
@@ -53,7 +57,7 @@ async def check_background(context: Context, task_id: str = "", wait_seconds: An
     if running and wait_seconds:
         async with caller.slot.waiting():
             await asyncio.wait([running], timeout=min(wait_seconds, _LONGEST_WAIT))
-    return str(job) if job else _collect(context, _descendant(caller, task_id))
+    return _collect(context, job or _descendant(caller, task_id))
 
 
 @tool(effects=(), family="delegation")
@@ -78,7 +82,7 @@ async def stop_task(context: Context, task_id: str) -> str:
     caller = context.invocation.task
     if job := caller.tree.jobs_of(caller.record).get(task_id):
         await job.stop()
-        return str(job)
+        return _collect(context, job)
     target = _descendant(caller, task_id)
     await caller.tree.stop(target, f"stopped by {context.agent.name}")
     return _collect(context, target)
@@ -100,13 +104,15 @@ def _descendant(caller: Task, task_id: str) -> TaskRecord:
     return target
 
 
-def _collect(context: Context, target: TaskRecord) -> str:
-    """The task's receipt. If its notice is still unread, this takes its place."""
+def _collect(context: Context, target: TaskRecord | Job) -> str:
+    """A task's receipt, or a command's output. If the notice of its end is still unread, this takes its place."""
     caller = context.invocation.task
-    caller.tree.raise_if_cut_short(target)
-    if not target.unfinished:
+    if target.status not in ("queued", "running"):
         notices = [key for key, mail in caller.record.inbox.items() if mail.sender == target.id]
         context.invocation.delivers = notices[-1:]
+    if isinstance(target, Job):
+        return str(target)
+    caller.tree.raise_if_cut_short(target)
     return str(caller.tree.receipt(target))
 
 

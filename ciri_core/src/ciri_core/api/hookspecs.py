@@ -10,7 +10,6 @@ is reported once and skipped.
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -20,7 +19,6 @@ from ..config.settings import Setting
 from ..config.trust import TrustPart
 from ..config.workspace import Workspace
 from ..errors import ContextFull
-from ..journal.records import RequestRecord
 from ..values.events import Event
 from ..values.messages import Section
 from ..values.paths import PathSet
@@ -130,8 +128,28 @@ async def ciri_compact(context: Context, overflow: ContextFull | None) -> bool |
 
 
 @hookspec
-def ciri_undo(thread: Thread, request: RequestRecord, backups: Path) -> Undone | None:
-    """Takes back a request's changes. `backups` has the files as they were before each write, by digest."""
+async def ciri_start(context: Context) -> None:
+    """Awaited when an agent starts or resumes, before it is briefed. If this fails, the agent does."""
+
+
+@hookspec
+async def ciri_review(context: Context) -> str | None:
+    """Awaited when an agent says that it is done. A text sends it back to work. If this fails, the agent does."""
+
+
+@hookspec
+async def ciri_finish(context: Context) -> None:
+    """Awaited when no review objects, just before the agent completes. If this fails, the agent does."""
+
+
+@hookspec
+async def ciri_after_background(context: Context) -> None:
+    """Awaited when what a call began with `start_background` ends or is stopped."""
+
+
+@hookspec
+def ciri_undo(thread: Thread) -> Callable[[], Undone | None] | None:
+    """Gives the function behind `Thread.undo`. The first wins."""
 
 
 @hookspec
@@ -182,11 +200,13 @@ RETURNS: dict[str, Any] = {
     "ciri_gate": str,
     "ciri_after_tool": ToolResult,
     "ciri_compact": bool,
-    "ciri_undo": Undone,
+    "ciri_review": str,
+    "ciri_undo": Callable,
     "ciri_settings": Setting,
     "ciri_trust": TrustPart,
     "ciri_rules": Restriction,
     "ciri_private": PathSet,
     **dict.fromkeys(["ciri_before_tool", "ciri_before_step", "ciri_request", "ciri_event"], object),
+    **dict.fromkeys(["ciri_start", "ciri_finish", "ciri_after_background"], object),
     "ciri_checks": Check,
 }

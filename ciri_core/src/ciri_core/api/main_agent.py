@@ -25,7 +25,8 @@ async def _answer(context: Context) -> str:
     if not request.specialist or request.key in main.conversation.memos:
         return await context.converse()
 
-    job = Assigned(request.key, request.text, request.schema if request.direct else None, in_place_of_parent=True)
+    terms = (request.schema, request.check) if request.direct else (None, None)
+    job = Assigned(request.key, request.text, *terms, in_place_of_parent=True)
     child = assign(main, request.specialist, job, retry=request.direct)
     receipt = await wait_for(main, child)
     if request.direct and receipt.status != "completed":

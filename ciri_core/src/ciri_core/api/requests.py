@@ -14,7 +14,7 @@ from ..agents.lifecycle import assign, start
 from ..agents.limits import grant_again, request_budget
 from ..agents.task import Task
 from ..errors import UsageError
-from ..journal.entries import Amended, Assigned, Memo
+from ..journal.entries import Amended, Assigned, Memo, Rewound
 from ..journal.records import TaskRecord
 from ..values.events import MAIN, Notice, Result
 from ..values.messages import Attachment
@@ -101,6 +101,13 @@ class Requests:
             main.budget, main.run.outcome = Budget([]), None
             if not await self._runtime.plugins.run("ciri_compact", {"context": main.new_context(), "overflow": None}):
                 raise UsageError("No plugin can compact a conversation.")
+
+    def rewind(self, number: int) -> None:
+        with self._journal.transaction():
+            for child in self._thread.main.children:
+                self._tree.abandon(child, "rewound")
+            self._journal.record(MAIN, Rewound(f"request{number + 1}"))
+        self._main = None
 
     def continue_child(self, child: TaskRecord, text: str) -> None:
         main = self._main if self._main and MAIN in self._tree.live else self._refresh()
@@ -226,4 +233,5 @@ class Requests:
             usage=main.tally.usage,
             tasks=tasks,
             failed=sum(task.status in ("failed", "limit") for task in tasks),
+            notes=main.tally.noted(for_user=True),
         )

@@ -13,10 +13,10 @@ from ..agents.jobs import Job
 from ..agents.task import Invocation, Runtime, Task
 from ..agents.tree import Tree
 from ..config.workspace import Workspace
-from ..errors import CiriError, ToolError, UsageError, describe
-from ..journal.entries import E, Entry, Mail, Recorded, Undid, UserTyped
+from ..errors import ToolError, UsageError, describe
+from ..journal.entries import E, Entry, Mail, Noted, Recorded, Undid, UserTyped, Wrote
 from ..journal.journal import Journal
-from ..journal.records import TaskRecord
+from ..journal.records import RequestRecord, TaskRecord
 from ..permissions.questions import Questions
 from ..values.events import MAIN, Event, Notice, Result
 from ..values.messages import Attachment
@@ -90,6 +90,9 @@ class Thread(Stash):
         self._tree.interactive = False  # Nothing may wake the main agent now.
         try:
             await self.interrupt()
+            for job in (job for job in self.jobs if job.status == "running"):
+                self.app.warn(f"The background command {job.id} ({job.title}) was still running, and is stopped.")
+                await job.stop()
             await self.resources.close()
         finally:
             self._journal.close()
@@ -105,9 +108,13 @@ class Thread(Stash):
         schema: Mapping[str, Any] | None = None,
         token_budget: int | None = None,
         max_cost_usd: float | None = None,
+        check: str | None = None,
     ) -> Result:
-        """Runs a request. Cancelling this interrupts it. `UsageError` means that nothing was started."""
-        terms = {"schema": schema, "token_budget": token_budget, "max_cost_usd": max_cost_usd}
+        """Runs a request. Cancelling this interrupts it. `UsageError` means that nothing was started.
+
+        `check` is a command that must pass before the request is done. It runs unasked.
+        """
+        terms = {"schema": schema, "token_budget": token_budget, "max_cost_usd": max_cost_usd, "check": check}
         self._models.clear()
         return await self._requests.run(text, agent, attachments, terms)
 
@@ -138,21 +145,26 @@ class Thread(Stash):
 
     def undo(self) -> Undone | None:
         """Takes back the latest request that changed something and is not yet undone, if there is one."""
+        self.require_idle()
+        if not (ways := self.app.plugins.collect("ciri_undo", thread=self)):
+            raise UsageError("No plugin can undo.")
+        undone: Undone | None = ways[0]()
+        return undone
+
+    def rewind(self, request: int) -> None:
+        """Takes the conversation back to before the request at this place in `requests`. Files stay as they are."""
+        self.require_idle()
+        if not 0 <= request < len(self.requests) or self.requests[request].rewound:
+            raise UsageError("This thread has no such request.")
+        self._requests.rewind(request)
+
+    def require_idle(self) -> None:
         if self._tree.live:
             raise UsageError("Agents are still running; stop them first.")
-        requests = self._journal.records.requests
-        if (number := max((n for n, request in enumerate(requests) if request.undoable), default=None)) is None:
-            return None
-        arguments = {"thread": self, "request": requests[number], "backups": self._journal.backups}
-        if not (done := self.app.plugins.collect("ciri_undo", **arguments)):
-            raise CiriError("No plugin could undo it.")
-        undone: Undone = done[0]
-        with self._journal.transaction():
-            self._journal.record(MAIN, Undid(number))
-            if undone.restored:
-                text = f"The user undid the changes that were made to: {', '.join(undone.restored)}"
-                self._journal.record(MAIN, Mail(f"undo{number}", text))
-        return undone
+
+    @property
+    def requests(self) -> Sequence[RequestRecord]:
+        return self._journal.records.requests
 
     # Tasks
 
@@ -221,10 +233,14 @@ class Thread(Stash):
     # What plugins share
 
     def record(self, entry: Entry, task_id: str = MAIN) -> None:
-        """Commits a plugin's own kind of entry, whose name has a dot in it, to the journal."""
-        if "." not in entry.kind:
+        """Commits a `Wrote`, `Noted` or `Undid`, or a plugin's own kind of entry, whose name has a dot in it."""
+        if "." not in entry.kind and not isinstance(entry, Wrote | Noted | Undid):
             raise ValueError(f"a plugin's kind of entry is named like myplugin.{entry.kind}")
         self._journal.record(task_id, entry)
+
+    def inform(self, text: str, task_id: str = MAIN) -> None:
+        """From the runtime: leaves a note that an agent reads before its next step. It wakes nobody."""
+        self._journal.record(task_id, Mail(secrets.token_hex(4), text))
 
     def entries(self, *kinds: type[E]) -> list[Recorded[E]]:
         """All of these kinds that the thread has, from this run and earlier ones, in order."""
@@ -282,3 +298,8 @@ class Thread(Stash):
     def results(self) -> Path:
         """A folder for long output, which agents may read in every mode. It is deleted with the thread."""
         return self._journal.results
+
+    @property
+    def backups(self) -> Path:
+        """The folder with files' contents before and after each `Wrote`, by SHA-256. It is deleted with the thread."""
+        return self._journal.backups

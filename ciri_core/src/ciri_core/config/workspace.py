@@ -1,7 +1,7 @@
 """Where work happens, and what may be read or written there without a question."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +24,11 @@ class Workspace:
     #: The core harness.
     core: Path
     _find_private: Callable[["Workspace"], PathSet] = field(repr=False, compare=False)
+    #: For a task's own copy of a tree: that tree's workspace, and the task. Work there needs no question.
+    origin: "Workspace | None" = None
+    copy_for: str = ""
+    #: What commands that run here get on top of their environment.
+    env: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     @cached_property
     def is_project(self) -> bool:
@@ -33,7 +38,7 @@ class Workspace:
     @cached_property
     def private(self) -> PathSet:
         """Credentials, ciri's own records, and other projects' saved results."""
-        return self._find_private(self)
+        return self._find_private(self) | self.origin.private if self.origin else self._find_private(self)
 
     @property
     def protected(self) -> list[Path]:
@@ -42,11 +47,12 @@ class Workspace:
 
     def readable(self, path: Path) -> bool:
         """Whether a path, with its links resolved, may be read in every mode."""
-        return (path in self._open_to_all or path == self.core) and path not in self.private
+        is_open = path in self._open_to_all or path == self.core or (self.origin and self.origin.readable(path))
+        return bool(is_open) and path not in self.private
 
     def writable(self, path: Path) -> bool:
         """Whether writing to a path, with its links resolved, is an edit in the project."""
-        if not path.is_relative_to(self.root) or path.is_relative_to(self.core):
+        if not path.is_relative_to(self.root) or (path.is_relative_to(self.core) and not self.origin):
             return False
         if path in self.private and path.exists():
             return False

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from ..values.messages import Attachment, Message, ToolCall
-from .entries import Amended, Assigned, CallStarted, Compacted, Entry, Memo, Offered, Said, Saw
+from .entries import Amended, Assigned, CallStarted, Compacted, Entry, Memo, Offered, Rewound, Said, Saw
 
-KINDS = (Assigned, Amended, Said, CallStarted, Compacted, Saw, Offered, Memo)
+KINDS = (Assigned, Amended, Said, CallStarted, Compacted, Saw, Offered, Memo, Rewound)
 
 
 class Conversation:
@@ -32,7 +32,14 @@ class Conversation:
         self.counted = False
         self._calls: tuple[ToolCall, ...] = ()
         self._results: dict[str, Message] = {}
+        standing: list[Entry] = []
         for entry in entries:
+            if isinstance(entry, Rewound):
+                del standing[[isinstance(e, Assigned) and e.key == entry.key for e in standing].index(True) :]
+            elif isinstance(entry, Said):  # Even a rewound call's id stays taken, as its child is still on record.
+                self.call_ids.update(call.id for call in entry.message.calls)
+            standing.append(entry)
+        for entry in standing:
             self.apply(entry)
 
     @property
@@ -56,6 +63,10 @@ class Conversation:
                         text=f"{unread.text}\n\n{entry.text}",
                         schema=schema,
                         in_place_of_parent=unread.in_place_of_parent,
+                    )
+                if entry.parent:  # A child that is continued keeps its terms.
+                    entry = replace(
+                        entry, check=entry.check or unread.check, isolation=entry.isolation or unread.isolation
                     )
                 self.assignment, self.opening = entry, None
                 self.attachments.update((item.name, item) for item in entry.attachments)

@@ -50,7 +50,9 @@ class Assigned(Entry, kind="assign"):
     key: str
     text: str
     schema: Mapping[str, Any] | None = None
+    check: str | None = None
     # A subagent's
+    isolation: str | None = None
     parent: str | None = None
     agent: str = MAIN
     name: str = ""
@@ -174,7 +176,7 @@ class Saw(Entry, kind="saw"):
 
 
 class Wrote(Entry, kind="file"):
-    """A tool changed a file. `before` and `after` are SHA-256 digests, and empty for no file."""
+    """A file changed. `before` and `after` name its content in `Thread.backups`, and are empty for no file."""
 
     verbatim = ("path", "folders")
     #: From the project's root, if it is inside.
@@ -184,6 +186,22 @@ class Wrote(Entry, kind="file"):
     #: The file's mode before, and the folders that were made for it.
     mode: int | None
     folders: Sequence[str]
+    new_mode: int | None = None
+    #: If it is in a copy of the project: the task that the copy is for. The path is then from the copy's root.
+    copy_for: str = ""
+    #: Other tasks whose commands ran at the same time, and may have made the change.
+    or_by: Sequence[str] = ()
+
+
+class Noted(Entry, kind="note"):
+    """An item for the line `name` of a task's receipt, and of those above it."""
+
+    name: str
+    text: str
+    #: A later item with the same key takes its place, or with no text removes it.
+    key: str = ""
+    #: It is also shown to the user when the request ends.
+    for_user: bool = False
 
 
 class Ran(Entry, kind="command"):
@@ -220,4 +238,16 @@ class UserTyped(Entry, kind="said"):
 
 
 class Undid(Entry, kind="undo"):
+    """A request's changes were taken back: all of them, or those at these places in its `writes`."""
+
     request: int
+    writes: Sequence[int] | None = None
+    #: Whether that covers the whole request, and whether this puts them back again instead.
+    whole: bool = True
+    redo: bool = False
+
+
+class Rewound(Entry, kind="rewind"):
+    """The main agent's conversation went back to before the request with this key."""
+
+    key: str

@@ -6,15 +6,16 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from ..values.events import MAIN, Status, TaskSummary
 from ..values.models import Usage
 from . import entries
-from .entries import Assigned, Calling, Charged, Ended, Entry, Mail, Ran, Recorded, Renewed, Running, Wrote
+from .entries import Assigned, Calling, Charged, Ended, Entry, Mail, Noted, Ran, Recorded, Renewed, Running, Wrote
 
 _STATUS = (Assigned, Renewed, Running, Ended)
-_TALLIED = (Charged, Wrote, Ran, entries.JobStarted, entries.Refused)
-KINDS = (*_STATUS, *_TALLIED, Calling, Mail, entries.MailRead, entries.UserTyped, entries.Undid)
+_TALLIED = (Charged, Wrote, Ran, entries.JobStarted, entries.Refused, Noted)
+KINDS = (*_STATUS, *_TALLIED, Calling, Mail, entries.MailRead, entries.UserTyped, entries.Undid, entries.Rewound)
 
 
 @dataclass(slots=True)
@@ -30,6 +31,14 @@ class Tally:
     changed: dict[str, None] = field(default_factory=dict)
     refused: dict[str, None] = field(default_factory=dict)
     jobs: dict[str, None] = field(default_factory=dict)
+    notes: dict[tuple[str, str], Noted] = field(default_factory=dict)
+
+    def noted(self, *, for_user: bool = False) -> dict[str, list[str]]:
+        lines: dict[str, list[str]] = {}
+        for note in self.notes.values():
+            if note.text and (note.for_user or not for_user):
+                lines.setdefault(note.name, []).append(note.text)
+        return lines
 
 
 @dataclass(eq=False, slots=True)
@@ -94,14 +103,27 @@ class RequestRecord:
     status: Status = "queued"
     reason: str = ""
     undone: bool = False
-    #: What tools wrote, and the commands that were not harmless, since it was last undone.
-    writes: list[Wrote] = field(default_factory=list)
-    commands: list[Recorded[Ran]] = field(default_factory=list)
+    #: The conversation has gone back to before it.
+    rewound: bool = False
+    #: Its changes to the project's files, and the places in that list of those that were taken back.
+    writes: list[Recorded[Wrote]] = field(default_factory=list)
+    taken_back: set[int] = field(default_factory=set)
+    #: When some were last taken back.
+    undone_at: float = 0
+    #: Its commands that were not harmless, since it was last undone.
+    commands: list[str] = field(default_factory=list)
 
     @property
     def undoable(self) -> bool:
         """Whether it may have changed files since it was last undone."""
-        return bool(self.writes or self.commands)
+        return len(self.writes) > len(self.taken_back) or bool(self.commands)
+
+    def apply(self, undo: entries.Undid, at: float) -> None:
+        """Internal."""
+        places = set(range(len(self.writes)) if undo.writes is None else undo.writes)
+        self.taken_back = self.taken_back - places if undo.redo else self.taken_back | places
+        self.commands = [] if undo.whole else self.commands
+        self.undone, self.undone_at = not self.undoable, self.undone_at if undo.redo else at
 
 
 class Records:
@@ -128,7 +150,7 @@ class Records:
             self.tasks[entry.parent].children.append(self.tasks[task])
         record = self.tasks[task]
         match entry:
-            case Charged() | Wrote() | Ran() | entries.JobStarted() | entries.Refused():
+            case Charged() | Wrote() | Ran() | entries.JobStarted() | entries.Refused() | Noted():
                 self._count(record, at, entry)
             case Calling():
                 self._calling[task] = entry
@@ -148,8 +170,12 @@ class Records:
             case entries.UserTyped():
                 self.user_texts.append(entry.text)
             case entries.Undid():
-                request = self.requests[entry.request]
-                request.undone, request.writes, request.commands = True, [], []
+                self.requests[entry.request].apply(entry, at)
+            case entries.Rewound():
+                for request in self.requests[int(entry.key.removeprefix("request")) - 1 :]:
+                    request.rewound = True
+                record.become("completed", at)
+                record.inbox.clear()
 
         abandoned = isinstance(entry, Ended) and entry.abandoned
         if self.requests and isinstance(entry, _STATUS + _TALLIED) and not abandoned:
@@ -162,7 +188,16 @@ class Records:
         shares = ((self.tasks[name], share) for name, share in self._shares.items())
         return [
             TaskSummary(
-                t.id, t.parent.id, t.agent, t.name, t.status, t.reason, [*own.changed], [*own.refused], own.usage
+                t.id,
+                t.parent.id,
+                t.agent,
+                t.name,
+                t.status,
+                t.reason,
+                [*own.changed],
+                [*own.refused],
+                own.usage,
+                own.noted(),
             )
             for t, own in shares
             if t.parent
@@ -211,12 +246,19 @@ class Records:
                     task.usage += usage
                 for tally in tallies:
                     tally.usage, tally.usd = tally.usage + usage, tally.usd + (usage.cost_usd or 0)
-            case Wrote():
-                self.requests[-1].writes.append(entry)
+            case Wrote(copy_for=""):
+                self.requests[-1].writes.append(Recorded(record.id, at, entry))
                 for tally in tallies:
                     tally.changed[entry.path] = None
+            case Wrote():  # For the task that has the copy, and those above, only its merge will be a change.
+                for task in takewhile(lambda task: task.id != entry.copy_for, above):
+                    task.tally.changed[entry.path] = None
+            case Noted():
+                for tally in tallies:
+                    tally.notes.pop(key := (entry.name, entry.key or entry.text), None)
+                    tally.notes[key] = entry
             case Ran():
-                self.requests[-1].commands += [] if entry.harmless else [Recorded(record.id, at, entry)]
+                self.requests[-1].commands += [] if entry.harmless else [entry.text]
                 for tally in tallies:
                     tally.commands += 1
             case entries.JobStarted():

@@ -74,7 +74,7 @@ class Threads:
         with self.lock(thread):
             self.store.delete(thread)
             self.store.close()
-            for kept in ("results", "undo"):
+            for kept in ("results", "undo", "worktrees"):
                 shutil.rmtree(self.folder(kept, thread), ignore_errors=True)
             self.folder("locks", thread).unlink()
 

@@ -1,7 +1,7 @@
 """The one decision: whether an action runs, asks or is refused."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -43,6 +43,8 @@ class Policy:
     def __init__(
         self, permissions: Permissions, workspace: Workspace, tools: Mapping[str, Tool], agents: Sequence[Subagent]
     ) -> None:
+        if workspace.origin and permissions.mode == "ask":  # The question comes when the copy is merged.
+            permissions = replace(permissions, mode="workspace")
         self._given, self._workspace, self._tools = permissions, workspace, tools
         self._read_only = any(agent.read_only for agent in agents)
         self._interrupts = [
@@ -100,6 +102,8 @@ class Policy:
         return paths(self._given.deny) | asking.opened_for(granted)
 
     def _binds(self, rule: Rule, tool: Tool, action: Action, restricts: bool) -> bool:
+        if rule.names(tool) and action.path and "__" in tool.name and rule.is_whole and not restricts:
+            return False  # Allowing a toolkit does not open guarded files to it.
         if rule.names(tool):
             applies = rule.is_whole or action.effect in tool.effects or not tool.effects
         elif action.path:

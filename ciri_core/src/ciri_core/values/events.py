@@ -1,7 +1,7 @@
 """What the kernel tells front ends and observers. `--json` prints these, one a line."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Literal
 
 from .models import Usage
@@ -116,6 +116,8 @@ class TaskSummary:
     changed: Sequence[str]
     refused: Sequence[str]
     usage: Usage
+    #: The lines that plugins added to its receipt.
+    notes: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -135,3 +137,5 @@ class Result(Event):
     tasks: Sequence[TaskSummary]
     #: How many of them failed or hit a limit, and were not continued to completion.
     failed: int = 0
+    #: What plugins noted for the user, such as how a check went.
+    notes: Mapping[str, Sequence[str]] = field(default_factory=dict)

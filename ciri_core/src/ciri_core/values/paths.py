@@ -3,6 +3,7 @@
 import glob
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -62,7 +63,8 @@ def _regex(globs: tuple[str, ...]) -> re.Pattern[str]:
         token = match[0]
         if len(token) > 2 and token.startswith("["):
             members = re.escape(token[1:-1]).replace(r"\-", "-")
-            return f"[^{members[1:]}]" if members.startswith("!") else f"[{members}]"
+            with suppress(re.error):  # `[2024-06]` is no set of letters, so it is a name.
+                return re.compile(f"[^{members[1:]}]" if members.startswith("!") else f"[{members}]").pattern
         return _WILDCARDS.get(token) or re.escape(token)
 
     return re.compile(f"(?s:{'|'.join(_TOKEN.sub(translate, pattern) for pattern in globs)})(?:/|\\Z)")

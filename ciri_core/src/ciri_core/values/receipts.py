@@ -1,10 +1,12 @@
 """What the runtime says was done, and undone."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from ..text import one_line
 from .events import Status
+
+_NOTES_SHOWN = 8
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Receipt:
     #: Background commands that were left running.
     background: Sequence[str]
     text: str
+    #: Further lines, from plugins.
+    notes: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def __str__(self) -> str:
         lines = [
@@ -30,13 +34,18 @@ class Receipt:
             f"commands: {self.commands}",
             f"refused: {_listed(self.refused)}",
             *([f"background: {_listed(self.background)}"] if self.background else []),
+            *(
+                f"{name}: {_listed(items[-_NOTES_SHOWN:], '; ')}"
+                + (f" (the last of {len(items):,})" if len(items) > _NOTES_SHOWN else "")
+                for name, items in self.notes.items()
+            ),
         ]
         return "\n".join(line.rstrip() for line in lines) + f"\n\n{self.text}"
 
 
-def _listed(items: Sequence[str]) -> str:
+def _listed(items: Sequence[str], separator: str = ", ") -> str:
     # One line, so that a file's name or a command cannot forge another field.
-    return ", ".join(one_line(item, 300) for item in items) or "none"
+    return separator.join(one_line(item, 300) for item in items) or "none"
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,9 @@ class Undone:
     restored: Sequence[str]
     #: Left, because something else changed them since.
     changed_since: Sequence[str]
-    #: Left: the project's other files that were modified from its first command to its end.
+    #: Left, because they were not kept: ignored files, and large ones.
     changed_by_commands: Sequence[str]
+    #: What ran. Its effects beyond the project's files stay.
     commands: Sequence[str]
+    #: Files that could not be written, each with the cause. Undoing again tries them again.
+    failed: Sequence[str] = ()

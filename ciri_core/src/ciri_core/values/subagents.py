@@ -45,6 +45,10 @@ class Subagent:
     #: Skills to preload.
     skills: Sequence[str] = ()
     output_schema: Mapping[str, Any] | None = None
+    #: `worktree`: it and its descendants work in a copy of the tree, which is merged when it completes.
+    isolation: str | None = None
+    #: A command that must pass before it is done.
+    check: str | None = None
     max_steps: int | None = None
     #: These three count its descendants.
     token_budget: int | None = None

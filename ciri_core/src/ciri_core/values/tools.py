@@ -51,6 +51,8 @@ class ToolResult:
     text: str
     images: tuple[Image, ...] = ()
     failed: bool = False
+    #: For a command or script that ran to its end.
+    exit_code: int | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,7 @@ class Options:
     thread: str | None = None
     token_budget: int | None = None
     max_cost: float | None = None
+    check: str | None = None
     as_json: bool = False
     schema: Path | None = None
 
@@ -79,6 +80,7 @@ _SESSION_OPTIONS = [
     click.option(
         "--max-cost", metavar="USD", type=click.FloatRange(0, min_open=True), help="Stop a request at this cost."
     ),
+    click.option("--check", metavar="CMD", help="A command that must pass before a request is done."),
 ]
 _OUTPUT_OPTIONS = [
     click.option("--json", "as_json", is_flag=True, help="Print one event a line; the last is the result."),

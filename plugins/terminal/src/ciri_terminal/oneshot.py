@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NoReturn
 
-from ciri_core import App, CiriError, Event, Notice, Result, Retrying, Thread, Usage, printable
+from ciri_core import App, CiriError, Event, Notice, Result, Retrying, Thread, Usage, UsageError, printable
 
 from . import exit_codes, onboarding, reports, tty
 from .asking import Front, TerminalUser
@@ -44,13 +44,17 @@ class OneShot:
             async def request(thread: Thread) -> Result:
                 await onboarding.offer_model(thread, self._front)
                 self._started = time.monotonic()
-                return await thread.run(text, agent=self._options.agent, attachments=attachments, **terms)
+                return await thread.run(
+                    text, agent=self._options.agent, attachments=attachments, check=self._options.check, **terms
+                )
 
             self._stopper.run(self._run(thread_id, request))
 
     def resume(self) -> NoReturn:
         with self._errors_as_results():
             thread_id, terms = self._prepare()
+            if self._options.check:
+                raise UsageError("A resumed request keeps its own check. For another, ask again with --continue.")
             if self._options.agent:
                 self._app.warn("--agent is ignored: a resumed request stays with the agent that had it.")
             self._stopper.run(self._run(thread_id, lambda thread: thread.resume(**terms)))

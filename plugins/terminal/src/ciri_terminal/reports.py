@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ciri_core import App, Message, Result, TaskRecord, Undone, Usage, excerpt, one_line, printable
+from ciri_core import App, Message, Result, TaskRecord, Usage, excerpt, one_line, printable
 
 MAIN = "main"
 MARKS = {"queued": "○", "running": "●", "completed": "✓", "failed": "✗", "limit": "!", "stopped": "■"}
@@ -109,22 +109,6 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def undo_report(undone: Undone | None) -> str:
-    if not undone:
-        return "There is nothing to undo."
-    sections = {
-        "Taken back:": undone.restored,
-        "Left, because they changed since:": undone.changed_since,
-        "Left, because they changed while its commands ran:": undone.changed_by_commands,
-        "These commands ran, and cannot be undone:": undone.commands,
-    }
-    lines = [f"Undid: {line(undone.request, 100)}", *([] if undone.restored else ["No file was changed."])]
-    for heading, items in sections.items():
-        if items:
-            lines += [heading, *(f"  {line(item, 300)}" for item in items)]
-    return "\n".join(lines)
-
-
 def pending_trust(pending: Mapping[str, str]) -> str:
     """Each part of `app.trust.pending`, in full, since trust is of what the user saw."""
     return "\n".join(
@@ -150,6 +134,7 @@ def closing(result: Result, length: float) -> list[str]:
         lines.append(f"changed: {listed(result.changed)}")
     if result.refused:
         lines.append(f"refused: {listed(result.refused)}")
+    lines += [f"{line(name)}: {listed(items)}" for name, items in result.notes.items()]
     if result.unapproved:
         flags = " ".join(f"--allow {shlex.quote(rule)}" for rule in result.unapproved)
         lines.append(f"Nobody could be asked for approval. To allow it: {printable(flags)}")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from ciri_core import Action, Context, ToolError, tool
+from ciri_core import Action, Context, ToolError, ToolResult, tool
 
 from .guards import Guards, left_out
 from .paths import installed
@@ -86,7 +86,7 @@ def _command_actions(context: Context, command: str, outside_sandbox: bool, **_:
 @tool(effects={"execute"}, actions=_command_actions)
 async def execute(
     context: Context, command: str, timeout: float = 0, run_in_background: bool = False, outside_sandbox: bool = False
-) -> str:
+) -> str | ToolResult:
     """Run a bash command in the current folder; cd does not last. timeout is in seconds (120 unless in the
     background). Set outside_sandbox only if the sandbox blocked it."""
     from .running import Run
@@ -113,7 +113,8 @@ async def execute(
         note = "\nIt is sandboxed, so nothing can connect to it." if run.sandboxed else ""
         return f"task_id: {job}\nstatus: running\n\nIts output goes to {run.file}{note}"
     ending = await finish(script, _seconds(timeout, _DEFAULT_TIMEOUT))
-    return run.result(ending, "[What & started ends with the command. Use run_in_background.]" if plan.detaches else "")
+    note = "[What & started ends with the command. Use run_in_background.]" if plan.detaches else ""
+    return ToolResult(run.result(ending, note), exit_code=run.code)
 
 
 def _script_actions(
@@ -139,7 +140,7 @@ async def execute_script(
     language: Literal["python", "bash", "javascript"] = "python",
     dependencies: list[str] | None = None,
     timeout: float = 0,
-) -> str:
+) -> str | ToolResult:
     """Run a script. dependencies are PyPI or npm packages, installed for this run only."""
     from . import scripts
     from .running import Run
@@ -149,4 +150,4 @@ async def execute_script(
         confinement = _confinement(context, script_content, harmless=False, sandboxed=_has_sandbox(context), swept=())
         run = Run(context, confinement)
         ending = await run.finish(command, seconds, variables=variables)
-    return run.result(ending, run.hint)
+    return ToolResult(run.result(ending, run.hint), exit_code=run.code)

@@ -23,7 +23,8 @@ def environment(context: Context, *, sandboxed: bool) -> dict[str, str]:
             return as_in_shell or context.granted
         return as_in_shell or not _SHELL_SETTINGS.fullmatch(name)
 
-    env = {name: value for name, value in context.app.command_env().items() if is_kept(name, value)}
+    given = {**context.app.command_env(), **context.workspace.env}
+    env = {name: value for name, value in given.items() if is_kept(name, value)}
     # Python holds back what it prints to a pipe, so a server would seem silent and a timeout would lose it.
     env.setdefault("PYTHONUNBUFFERED", "1")
     return env

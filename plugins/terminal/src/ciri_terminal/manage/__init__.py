@@ -4,6 +4,6 @@ import click
 
 from .doctor import completion, doctor
 from .plugins import plugins
-from .project import threads, trust, undo
+from .project import threads, trust
 
-COMMANDS: list[click.Command] = [threads, undo, trust, plugins, doctor, completion]
+COMMANDS: list[click.Command] = [threads, trust, plugins, doctor, completion]

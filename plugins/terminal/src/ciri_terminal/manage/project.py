@@ -1,4 +1,4 @@
-"""`ciri threads`, `ciri undo` and `ciri trust`."""
+"""`ciri threads` and `ciri trust`."""
 
 import asyncio
 import json
@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from ciri_core import App, TaskRecord, Thread, Undone, UsageError
+from ciri_core import App, TaskRecord, UsageError
 
 from .. import reports
 from ..completing import thread_ids
@@ -53,7 +53,7 @@ def show(app: App, thread: str | None, task: str | None, task_option: str | None
         click.echo(json.dumps({**_summary(app, record.id), "tasks": [_task(each) for each in record.main.walk()]}))
     else:
         for request in record.requests:
-            undone = " (undone)" if request.undone else ""
+            undone = " (rewound)" if request.rewound else " (undone)" if request.undone else ""
             click.echo(f"> {reports.line(request.text or request.specialist or '', 100)} · {request.status}{undone}")
         click.echo(f"\n{reports.tree(record.main)}")
         click.echo(f"\n`ciri threads show {record.id} TASK` opens one task's conversation.", err=True)
@@ -71,24 +71,6 @@ def delete(app: App, ids: tuple[str, ...]) -> None:
     for thread in dict.fromkeys(map(app.threads.find, ids)):
         asyncio.run(delete_thread(app, thread))
         click.echo(f"Deleted thread {thread}.")
-
-
-@click.command()
-@click.option("--thread", metavar="ID", shell_complete=thread_ids, help="Undo in this thread alone.")
-@click.pass_obj
-def undo(app: App, thread: str | None) -> None:
-    """Take back the last request's file changes and installs.
-
-    Files changed since, or by commands, are left and named. Each further use goes one request back.
-    """
-
-    async def take_back(thread: str) -> Undone | None:
-        async with Thread(app, thread) as opened:
-            return opened.undo()
-
-    records = map(app.threads.read, [app.threads.find(thread)] if thread else app.threads.ids())
-    changes = [(request.ended, record.id) for record in records for request in record.requests if request.undoable]
-    click.echo(reports.undo_report(asyncio.run(take_back(max(changes)[1])) if changes else None))
 
 
 @click.command(short_help="Trust this project's toolkits, keys and looser settings.")

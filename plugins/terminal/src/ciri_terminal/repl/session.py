@@ -198,7 +198,11 @@ class Session:
         await onboarding.offer_model(self.thread, self.front)
         agent = None if line.lstrip().startswith("@subagents:") else self.options.agent
         await self.thread.run(
-            line, agent=agent, token_budget=self.options.token_budget, max_cost_usd=self.options.max_cost
+            line,
+            agent=agent,
+            token_budget=self.options.token_budget,
+            max_cost_usd=self.options.max_cost,
+            check=self.options.check,
         )
 
     async def _run_command(self, name: str, argument: str) -> None:

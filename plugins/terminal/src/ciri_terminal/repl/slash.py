@@ -166,11 +166,6 @@ async def compact(session: Session, argument: str) -> None:
     session.context = ""
 
 
-async def undo(session: Session, argument: str) -> str:
-    """Take back the last request's changes to files"""
-    return reports.undo_report(session.thread.undo())
-
-
 async def resume(session: Session, argument: str) -> None:
     """Go on with an interrupted or limited request"""
     _require_turn(session)
@@ -201,7 +196,6 @@ _COMMANDS: dict[str, Callable[[Session, str], Awaitable[str | None]]] = {
     "effort": effort,
     "cost": cost,
     "compact": compact,
-    "undo": undo,
     "resume": resume,
 }
 

@@ -1,0 +1,83 @@
+"""Keeps the contents of a project's files, so that what a command changes or deletes can be had back.
+
+What the project's repository already holds is not copied, so the store grows only with what is uncommitted.
+"""
+
+import hashlib
+import os
+import threading
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from pathlib import Path
+
+from ciri_core import App, write_atomically
+
+from .git import git, make_git_folder, repository_path
+
+
+def content_id(content: bytes) -> str:
+    """The name that git would give it."""
+    return hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest()
+
+
+class Store:
+    def __init__(self, app: App) -> None:
+        self._root = app.folders.root
+        self.folder = app.folders.core / "snapshots" / hashlib.sha256(os.fsencode(self._root)).hexdigest()[:24]
+        self._own = self.folder / "contents"
+        self._ciris = (str(app.folders.core), str(app.folders.cache))
+
+    def is_ciris(self, folder: str) -> bool:
+        """The core harness and the cache may lie inside a project."""
+        return folder in self._ciris
+
+    def missing(self, ids: Collection[str]) -> set[str]:
+        told = self.git("cat-file", "--batch-check", "--buffer", given=_lines(ids)).decode() if ids else ""
+        ids = [line[:40] for line in told.splitlines() if line.endswith(" missing")]
+        return {id for id in ids if not (self._own / id).exists()}
+
+    def add(self, content: bytes) -> str:
+        draft = self._own / f"draft-{threading.get_native_id()}"
+        draft.write_bytes(content)
+        return draft.replace(self._own / content_id(content)).name
+
+    @cached_property
+    def version(self) -> list[int]:
+        """Changes when the repository may have dropped contents, or ignores other files."""
+        paths = (repository_path(self._root, name) for name in ("objects/pack", "info/exclude"))
+        return [path.stat().st_ctime_ns for path in paths if path and path.exists()]
+
+    def read(self, ids: Iterable[str]) -> dict[str, bytes]:
+        """Those that can still be had. The repository's are gone if a command deleted it."""
+        wanted = set(filter(None, ids))
+        found = {id: (self._own / id).read_bytes() for id in wanted if (self._own / id).exists()}
+        stream, at = self.git("cat-file", "--batch", given=_lines(rest)) if (rest := wanted - set(found)) else b"", 0
+        while at < len(stream):
+            header, at = stream[at : (end := stream.index(b"\n", at))].split(), end + 1
+            if len(header) == 3:
+                found[header[0].decode()], at = stream[at : at + int(header[2])], at + int(header[2]) + 1
+        return found
+
+    def keep_only(self, ids: Collection[str]) -> None:
+        for file in self._own.glob("*"):
+            if file.name not in ids:
+                file.unlink(missing_ok=True)
+
+    def git(self, *arguments: str, given: bytes, tree: str | None = None, fine: int = 0) -> bytes:
+        """In a git folder of our own, which can read the project's objects."""
+        env = {"GIT_DIR": str(self._git_folder), "GIT_WORK_TREE": str(tree or self._root)}
+        return git(*arguments, cwd=Path(tree or self._root), given=given, env=env, fine=fine)
+
+    @cached_property
+    def _git_folder(self) -> Path:
+        self.folder.parent.mkdir(mode=0o700, exist_ok=True)
+        self._own.mkdir(parents=True, exist_ok=True)
+        make_git_folder(folder := self.folder / "git")
+        objects, exclude = repository_path(self._root, "objects"), repository_path(self._root, "info/exclude")
+        write_atomically(folder / "objects/info/alternates", bytes(objects) if objects else b"")
+        write_atomically(folder / "info/exclude", exclude.read_bytes() if exclude and exclude.is_file() else b"")
+        return folder
+
+
+def _lines(ids: Iterable[str]) -> bytes:
+    return "".join(f"{id}\n" for id in ids).encode()

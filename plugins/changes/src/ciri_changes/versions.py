@@ -1,0 +1,125 @@
+"""One version of a file: reading it, putting it in place, keeping it with a thread, and merging two."""
+
+import hashlib
+import os
+import stat
+import tempfile
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ciri_core import Thread, Workspace, Wrote, write_atomically
+
+from .git import try_git
+from .snapshot import Seen, content_of
+
+#: In a `Wrote`, in place of the digest of what could not be kept.
+NOT_KEPT = "?"
+#: The label of a conflict's first side.
+THEIR_SIDE = "the parent's tree"
+
+
+class Version(NamedTuple):
+    #: None if there is no file.
+    content: bytes | None
+    #: As `lstat` gives it, or only the permissions. None leaves a file's as it is.
+    mode: int | None = None
+
+    @property
+    def is_link(self) -> bool:
+        return stat.S_ISLNK(self.mode or 0)
+
+    def matches(self, other: "Version") -> bool:
+        modes = {stat.S_IMODE(each.mode) for each in (self, other) if each.mode is not None and not each.is_link}
+        return self.content == other.content and self.is_link == other.is_link and len(modes) < 2
+
+
+def read(path: Path) -> Version:
+    return Version(content_of(path), path.lstat().st_mode) if path.is_symlink() or path.is_file() else Version(None)
+
+
+def version_of(seen: Seen | None, contents: Mapping[str, bytes]) -> Version | None:
+    """None if it was not kept."""
+    return Version(None) if not seen else Version(contents[seen[2]], seen[1]) if seen[2] in contents else None
+
+
+def is_reached_directly(path: Path) -> bool:
+    """A link in a folder's place would lead a write somewhere else."""
+    return path.parent.resolve() == path.parent
+
+
+def put(path: Path, version: Version) -> None:
+    if path.is_symlink() or (path.is_file() and (version.content is None or version.is_link)):
+        path.unlink()
+    if version.content is None:
+        return
+    if path.is_dir():  # Only if nothing is left in it.
+        for folder, _, _ in os.walk(path, topdown=False):
+            Path(folder).rmdir()
+    if version.is_link:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.symlink_to(os.fsdecode(version.content))
+    else:
+        write_atomically(path, version.content, version.mode and stat.S_IMODE(version.mode))
+
+
+def merged(base: Version, ours: Version, theirs: Version, *, marked: bool = False) -> Version | None:
+    """`ours` with what changed from `base` to `theirs`. In a conflict None, or if `marked` a text with markers."""
+    if ours.matches(theirs) or base.matches(theirs):
+        return ours
+    mode = (
+        ours.mode
+        if ours.content is not None and Version(b"", base.mode).matches(Version(b"", theirs.mode))
+        else theirs.mode
+    )
+    if ours.content == base.content and ours.is_link == base.is_link:
+        return Version(theirs.content, mode)
+    if ours.content is None or theirs.content is None or ours.is_link or theirs.is_link:
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        for name, version in (("ours", ours), ("base", base), ("theirs", theirs)):
+            Path(folder, name).write_bytes(version.content or b"")
+        labels = ("-L", THEIR_SIDE, "-L", "before", "-L", "your work")
+        conflicts, text, _ = try_git("merge-file", "-p", *labels, "ours", "base", "theirs", cwd=Path(folder))
+    return Version(text, mode) if conflicts == 0 or (marked and 0 < conflicts < 128) else None
+
+
+def wrote(
+    thread: Thread,
+    workspace: Workspace,
+    name: str,
+    before: Version | None,
+    after: Version | None,
+    folders: Iterable[str],
+) -> Wrote:
+    """The entry for a change, whose two versions are put among the thread's backups. None is one that is not known."""
+    show = (workspace if workspace.origin else thread.app.folders).show
+    return Wrote(
+        path=show(workspace.root / name),
+        before=_kept(thread, before),
+        after=_kept(thread, after),
+        mode=before.mode if before else None,
+        new_mode=after.mode if after else None,
+        folders=[show(workspace.root / folder) for folder in folders],
+        copy_for=workspace.copy_for,
+    )
+
+
+def recalled(thread: Thread, digest: str, mode: int | None, path: Path) -> Version | None:
+    """None if it was not kept. The file itself serves if it still has that content."""
+    if not digest:
+        return Version(None)
+    with suppress(OSError):
+        return Version((thread.backups / digest).read_bytes(), mode)
+    now = read(path).content
+    return Version(now, mode) if now is not None and hashlib.sha256(now).hexdigest() == digest else None
+
+
+def _kept(thread: Thread, version: Version | None) -> str:
+    if not version or version.content is None:
+        return "" if version else NOT_KEPT
+    digest = hashlib.sha256(version.content).hexdigest()
+    if not (thread.backups / digest).exists():
+        write_atomically(thread.backups / digest, version.content, 0o600)
+    return digest

@@ -1,0 +1,127 @@
+"""A task's own copy of a tree, what has changed in it, and how that would merge into another."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from ciri_core import CiriError, Thread, Workspace, Wrote
+
+from .copying import copy_tree
+from .diffs import diff
+from .snapshot import Seen, Snapshot
+from .store import Store, content_id
+from .versions import THEIR_SIDE, Version, is_reached_directly, merged, put, read, version_of, wrote
+
+
+@dataclass
+class Merge:
+    #: Each file as it is now, and as it would be.
+    writes: dict[str, tuple[Version, Version]] = field(default_factory=dict)
+    conflicts: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return "".join(diff(name, *versions) for name, versions in self.writes.items())
+
+    def apply(self, thread: Thread, task_id: str, workspace: Workspace) -> None:
+        """All of it, or nothing. Each write is on record before it is made, and a second try skips what was done."""
+        done: list[str] = []
+        try:
+            # Deletions go first, since a new folder may stand where an old file was.
+            for name in sorted(self.writes, key=lambda name: self.writes[name][1].content is not None):
+                made = [str(folder) for folder in Path(name).parents if not (workspace.root / folder).is_dir()]
+                thread.record(wrote(thread, workspace, name, *self.writes[name], made), task_id)
+                put(workspace.root / name, self.writes[name][1])
+                done.append(name)
+        except OSError:
+            for name in reversed(done):
+                put(workspace.root / name, self.writes[name][0])
+            raise
+
+
+class Worktree:
+    def __init__(self, thread: Thread, task_id: str) -> None:
+        self._thread, self._task_id, self._store = thread, task_id, Store(thread.app)
+        self._folder = thread.app.folders.core / "worktrees" / thread.id / task_id
+        self.root = self._folder / "tree"
+        self._new, self._old = (self._folder.with_suffix(suffix) for suffix in (".new", ".old"))
+        if self._old.exists() and self._new.exists() and not self._folder.exists():  # A crash came between two renames.
+            self._new.rename(self._folder)
+
+    @property
+    def job(self) -> str | None:
+        """The key of the assignment that it was made for. None if there is no such worktree."""
+        return (self._folder / "job").read_text() if self._folder.exists() else None
+
+    def changes(self) -> tuple[dict[str, tuple[Seen | None, Version]], list[str]]:
+        """Each changed file's base and present version, and the ignored ones, which are not merged."""
+        if not (snapshot := Snapshot(self.root, self._store)).load(self._folder / "base"):
+            raise CiriError(f"The record of how {self.root} began cannot be read. The work itself is there.")
+        # What a tool wrote on purpose counts, even where git ignores it.
+        writes = (each.entry for each in self._thread.entries(Wrote))
+        snapshot.always.update(w.path for w in writes if w.copy_for == self._task_id and not w.path.startswith("/"))
+        differences = snapshot.look()
+        ignored = [each.path for each in differences if snapshot.leaves_out(each)]
+        kept = (each for each in differences if not snapshot.leaves_out(each))
+        return {d.path: (d.before, read(self.root / d.path) if d.after else Version(None)) for d in kept}, ignored
+
+    def as_diff(self) -> str:
+        changes = self.changes()[0]
+        bases = self._bases(changes)
+        return "".join(diff(name, bases[name], changes[name][1]) for name in sorted(changes))
+
+    def merge_into(self, root: Path, changes: dict[str, tuple[Seen | None, Version]], *, marked: bool = False) -> Merge:
+        """With `marked`, a conflict is written too: with markers, or else as the task had it."""
+        merge, bases = Merge(), self._bases(changes)
+        for name, (seen, theirs) in sorted(changes.items()):
+            direct = is_reached_directly(root / name)
+            ours, base = read(root / name) if direct else Version(None), bases[name]
+            if not base and seen and ours.content is not None and _is_unchanged(root / name, ours, seen, self._folder):
+                base = ours
+            result = merged(base, ours, theirs) if base and direct else None
+            if not result or f"<<<<<<< {THEIR_SIDE}".encode() in (result.content or b"").splitlines():
+                merge.conflicts.append(name)
+                result = ((base and merged(base, ours, theirs, marked=True)) or theirs) if marked and direct else None
+            if result and not result.matches(ours):
+                merge.writes[name] = (ours, result)
+        return merge
+
+    def making(self, source: Snapshot, job: str) -> Callable[[], list[str]]:
+        """The blocking work of copying the source as it is now. It returns the conflicts of work that was here."""
+        return partial(self._make, source.root, dict(source.files), source.copy(self._new / "tree"), job)
+
+    def _make(self, origin: Path, files: dict[str, Seen], base: Snapshot, job: str) -> list[str]:
+        shutil.rmtree(self._new, ignore_errors=True)
+        self._folder.parent.parent.mkdir(mode=0o700, exist_ok=True)
+        copy_tree(origin, files, base)
+        base.save(self._new / "base")
+        merge = self.merge_into(base.root, self.changes()[0], marked=True) if self.job else Merge()
+        for name, (_, version) in sorted(merge.writes.items(), key=lambda item: item[1][1].content is not None):
+            put(base.root / name, version)
+        (self._new / "job").write_text(job)
+        self._set_aside()
+        self._new.rename(self._folder)
+        shutil.rmtree(self._old, ignore_errors=True)
+        return merge.conflicts
+
+    def remove(self) -> None:
+        self._set_aside()
+        shutil.rmtree(self._old, ignore_errors=True)
+
+    def _set_aside(self) -> None:
+        """A half-deleted tree must never pass for the task's work."""
+        shutil.rmtree(self._old, ignore_errors=True)
+        if self._folder.exists():
+            self._folder.rename(self._old)
+
+    def _bases(self, changes: dict[str, tuple[Seen | None, Version]]) -> dict[str, Version | None]:
+        contents = self._store.read(seen[2] for seen, _ in changes.values() if seen)
+        return {name: version_of(seen, contents) for name, (seen, _) in changes.items()}
+
+
+def _is_unchanged(path: Path, now: Version, seen: Seen, worktree: Path) -> bool:
+    """For a file whose base was not kept: whether it is still what the worktree was given."""
+    if seen[2]:
+        return content_id(now.content or b"") == seen[2]
+    return path.lstat().st_ctime < (worktree / "job").stat().st_mtime

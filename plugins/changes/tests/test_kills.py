@@ -1,0 +1,76 @@
+"""A kill at any point of a snapshot, a merge or an undo costs only time."""
+
+import os
+import random
+import signal
+
+import pytest
+
+from ciri_core.testing import call
+
+# Dies just before the Nth commit to the journal or change to a folder.
+KILLER = """
+import itertools, os, signal, sqlite3, sys
+
+steps, connect, goal = itertools.count(1), sqlite3.connect, int(os.environ.get("KILL_AT", -1))
+
+def step():
+    if next(steps) == goal:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+def traced(*arguments, **options):
+    connection = connect(*arguments, **options)
+    connection.set_trace_callback(lambda statement: statement == "COMMIT" and step())
+    return connection
+
+sqlite3.connect = traced
+sys.addaudithook(lambda event, _: event in ("os.rename", "os.remove", "os.symlink") and step())
+"""
+LINES = "".join(f"line {number}\n" for number in range(40))
+POINTS = int(os.environ.get("CIRI_KILL_POINTS", 10))
+# The request is committed before the first of these, and the shortest run and undo take a few more than the others.
+FIRST, RUN_STEPS, UNDO_STEPS = 5, 110, 6
+
+
+def job(*commands):
+    """Runs each command until it has a real result, as a model does that is told of a partial one."""
+
+    def reply(request):
+        done = sum("interrupted" not in result for result in request.results)
+        return call("execute", command=commands[done]) if done < len(commands) else "Done."
+
+    return reply
+
+
+@pytest.fixture
+def scene(ciri, model, git, files):
+    ciri.plugin("killer", KILLER)
+    ciri.write("a.txt", LINES), ciri.write("gone.txt", "precious")
+    git("init", "-q"), git("add", "a.txt"), git("commit", "-qm", "start")
+    terms = {"subagent_type": "general", "isolation": "worktree", "check": "test -f a.txt"}
+    children = [call("task", description=f"job-{name}", **terms) for name in "AB"]
+    model.script(children, lambda request: job("true", "true", "rm -f gone.txt; touch made")(request))
+    model.script(job("sed -i 's/line 3$/A/' a.txt; mkdir -p d; touch d/A"), when="job-A")
+    model.script(job("sed -i 's/line 30/B/' a.txt; touch B"), when="job-B")
+    return files()
+
+
+@pytest.mark.parametrize("point", sorted(random.Random(2).sample(range(FIRST, RUN_STEPS), POINTS)))
+def test_a_killed_request_resumes_to_the_same_files_and_can_be_undone(ciri, files, scene, point):
+    assert ciri("do", "--yes", "go", env={"KILL_AT": str(point)}).code == -signal.SIGKILL
+
+    result = ciri("resume", "--yes", "--json").result
+
+    assert (result["status"], result["failed"]) == ("completed", 0)
+    assert sorted(result["changed"]) == ["B", "a.txt", "d/A", "gone.txt", "made"]
+    assert (ciri.project / "a.txt").read_text() == LINES.replace("line 3\n", "A\n").replace("line 30", "B")
+    assert (ciri("undo").code, files()) == (0, scene)
+
+
+@pytest.mark.parametrize("point", range(1, UNDO_STEPS + 1, 2))
+def test_a_killed_undo_is_finished_by_the_next(ciri, files, scene, point):
+    ciri("do", "--yes", "go")
+    done = files()
+    assert ciri("undo", env={"KILL_AT": str(point)}).code == -signal.SIGKILL
+    assert (ciri("undo").code, files()) == (0, scene)
+    assert (ciri("redo").code, files()) == (0, done)
