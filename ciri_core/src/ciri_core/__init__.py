@@ -12,7 +12,7 @@ from .config.trust import Trust, TrustPart
 from .config.workspace import Folders, Workspace
 from .errors import CiriError, ContextFull, LimitReached, ModelError, Refusal, ToolError, Unavailable, UsageError
 from .files import read_env, read_json, source_files, write_atomically
-from .journal.entries import Assigned, Entry, Noted, Recorded, Undid, Wrote
+from .journal.entries import Assigned, Entry, Noted, Ran, Recorded, Undid, Wrote
 from .journal.records import RequestRecord, TaskRecord
 from .journal.threads import ThreadRecord, Threads
 from .plugins import PluginInfo, Plugins
@@ -82,6 +82,7 @@ __all__ = [
     "Prompt",
     "Provider",
     "Question",
+    "Ran",
     "Receipt",
     "Recorded",
     "Refusal",

@@ -2,11 +2,10 @@
 
 import json
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from .errors import UsageError
 from .schemas import parse_json
@@ -64,7 +63,10 @@ def read_env(path: Path) -> dict[str, str]:
 
 
 def write_atomically(path: Path, data: bytes | None, mode: int | None = None) -> None:
-    """Replaces a file whole or not at all, making its folders, or deletes it. It keeps its owner and mode."""
+    """Replaces a file whole or not at all, making its folders, or deletes it. It keeps its owner and mode.
+
+    A file with several names (hard links) is rewritten in place, so that they stay one file.
+    """
     with staged(path.resolve(), data, mode):
         pass
 
@@ -80,17 +82,39 @@ def staged(path: Path, data: bytes | None, mode: int | None) -> Iterator[None]:
     old = path.stat() if path.exists() else None
     if mode is None and old:
         mode = old.st_mode & 0o7777
-    # A private folder hides the file until it has its mode, and lets a new one get the usual mode.
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".ciri-") as folder:
-        draft = Path(folder, path.name)
-        draft.write_bytes(data)
+    if old and old.st_nlink > 1:
+        yield
+        path.write_bytes(data)
+        path.chmod(mode or 0)
+        return
+    with _draft_of(path, 0o666 if mode is None else 0o600) as draft:
+        draft.write(data)
+        draft.flush()
         if old:
             with suppress(OSError):  # Only root may give a file away.
-                os.chown(draft, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
+                os.fchown(draft.fileno(), old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
         if mode is not None:
-            draft.chmod(mode)
+            os.fchmod(draft.fileno(), mode)
         yield
-        draft.replace(path)
+
+
+@contextmanager
+def _draft_of(path: Path, mode: int) -> Iterator[BinaryIO]:
+    """A new file that takes the path's place when the block ends.
+
+    Where the system can, it has no name until then, so that a kill leaves nothing in the user's folder.
+    """
+    name, unnamed = path.with_name(f".ciri-{os.urandom(4).hex()}"), None
+    with suppress(OSError, AttributeError):
+        unnamed = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, mode)
+    try:
+        with open(unnamed or os.open(name, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode), "wb") as file:
+            yield file
+            if unnamed:  # Only with a folder's descriptor does Python follow the link.
+                os.link(f"/proc/self/fd/{unnamed}", name, src_dir_fd=unnamed, follow_symlinks=True)
+            name.replace(path)
+    finally:
+        name.unlink(missing_ok=True)
 
 
 def version_of(path: Path) -> str:

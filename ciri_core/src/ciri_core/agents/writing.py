@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from ..config.workspace import Workspace
@@ -10,16 +11,21 @@ from ..files import staged, version_of, write_atomically
 from ..journal.entries import Saw, Wrote
 from .task import Task
 
+_LARGEST_DIGESTED = 10_000_000
+
 
 def note_read(task: Task, path: Path) -> None:
-    if task.conversation.seen.get(str(path)) != (version := version_of(path)):
+    """The digest tells a real change from a save of the same bytes."""
+    if task.conversation.seen.get(str(path), "?").partition(" ")[0] != (version := version_of(path)):
         with task.journal.transaction(urgent=False):
-            task.note(Saw(str(path), version))
+            task.note(Saw(str(path), f"{version} {_digest_of_file(path)}".strip()))
 
 
-def write(task: Task, project: Workspace, path: Path, data: bytes | None, mode: int | None) -> None:
+def write(task: Task, project: Workspace, path: Path, data: bytes | None, mode: int | None, *, edited: bool) -> None:
     name, version = task.workspace.show(path), version_of(path)
-    if version and task.conversation.seen.get(str(path), version) != version:
+    seen, _, digest = task.conversation.seen.get(str(path), version).partition(" ")
+    stale = bool(version) and seen != version and not (digest and digest == _digest_of_file(path))
+    if stale and not edited:
         raise ToolError(f"{name} has changed since you read it. Read it again, then redo your change.")
     if version and not path.is_file():
         raise ToolError(f"{name} is not a regular file.")
@@ -43,7 +49,15 @@ def write(task: Task, project: Workspace, path: Path, data: bytes | None, mode: 
             )
     except OSError as error:
         raise ToolError(f"{name} could not be written: {error.strerror}") from None
-    note_read(task, path)
+    if not stale:  # The agent has still not seen the other change, so it must not replace the file whole.
+        note_read(task, path)
+
+
+def _digest_of_file(path: Path) -> str:
+    with suppress(OSError):
+        if path.is_file() and path.stat().st_size <= _LARGEST_DIGESTED:
+            return _digest(path.read_bytes())
+    return ""
 
 
 def _digest(content: bytes | None) -> str:

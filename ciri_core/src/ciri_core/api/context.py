@@ -205,12 +205,13 @@ class Context(Stash):
         """Notes that the agent read this file, so that it cannot later write over someone else's change."""
         writing.note_read(self._task, path.resolve())
 
-    def write(self, path: Path, data: bytes | None, *, mode: int | None = None) -> None:
+    def write(self, path: Path, data: bytes | None, *, mode: int | None = None, edited: bool = False) -> None:
         """Replaces a file atomically, or deletes it, in a way that receipts list and `ciri undo` takes back.
 
-        The call must have been permitted. Raises `ToolError` if the file changed since this agent saw it.
+        The call must have been permitted. Raises `ToolError` if the file changed since this agent saw it,
+        unless `edited` says that `data` was made from the file as it is now.
         """
-        writing.write(self._task, self.app.folders, path.resolve(), data, mode)
+        writing.write(self._task, self.app.folders, path.resolve(), data, mode, edited=edited)
 
     # Work that takes longer than a call
 

@@ -46,7 +46,7 @@ async def edit_file(
     path = existing_file(context, file_path)
     before = _text_of(path)
     after, count = _replaced(before, old_string, new_string, replace_all)
-    context.write(path, _encode(after))
+    context.write(path, _encode(after), edited=True)
     return f"Edited {shown(context, path)} ({counted(count, 'replacement')})."
 
 
