@@ -104,14 +104,25 @@ def test_doctor_names_each_rule_that_does_not_hold_as_written(ciri):
     assert [line.split("`")[1] for line in finding["detail"].splitlines()] == odd
 
 
-def test_what_cannot_be_read_is_reported_on_every_request_and_the_rest_holds(ciri, model):
-    ciri.write(LOCAL, '{"permissions": {"deny": ["Bash",]}}')
-    ciri.write(PROJECT, {"permissions": {"deny": ["Read(./b", 7, "Read(./a)"], "ask": "Bash"}})
-    model.interject("Hello.", call("read_file", file_path=ciri.write("a", "text").name), "Done.")
-    for run in (ciri("do", "Hi"), ciri("do", "--continue", "Go")):
-        for fault in ("settings.local.json:1: is not JSON", "`Read(./b`", "`7`", '"permissions.ask" must be a list'):
-            assert fault in run.stderr
-    assert "denies it" in model.requests[-1].last
+@pytest.mark.parametrize("flags", [[], ["--agent", "explore"]])
+def test_no_request_runs_while_a_rule_cannot_be_read(ciri, model, flags):
+    ciri.write(LOCAL, '{"permissions": {"deny": ["Bash" "Edit"]}}')
+    ciri.write(PROJECT, {"permissions": {"deny": ["Read(./b", 7], "ask": "Bash"}})
+    model.script(call("read_file", file_path=ciri.write("b", "text").name), "Done.")
+    run = ciri("do", "Go", *flags)
+    assert (run.code, model.requests) == (1, [])
+    for fault in ("settings.local.json:1: is not JSON", "`Read(./b`", "`7`", '"permissions.ask" must be a list'):
+        assert fault in run.stderr
+    ciri.write(LOCAL, {})
+    ciri.write(PROJECT, {"permissions": {"deny": ["Read(./b)"]}})
+    assert ciri("resume").stdout == "Done.\n" and "denies it" in model.requests[-1].last
+
+
+def test_a_broken_file_without_such_rules_is_no_concern(ciri, model):
+    ciri.write(LOCAL, '{"permissions": {"allow": ["Bash" "Edit"]}}')
+    model.script("Done.")
+    run = ciri("do", "Go")
+    assert run.code == 0 and "settings" not in run.stderr
 
 
 def test_a_denied_subagent_is_not_handed_a_request(ciri, model):

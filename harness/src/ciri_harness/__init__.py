@@ -10,6 +10,7 @@ import click
 from ciri_core import (
     App,
     Check,
+    CiriError,
     Context,
     Finding,
     Mention,
@@ -48,10 +49,13 @@ def ciri_trust(app: App) -> Iterable[TrustPart]:
 
 @hookimpl
 def ciri_rules(app: App) -> Iterable[Restriction]:
-    settings = ClaudeSettings(app)
-    for fault in settings.faults:
-        app.warn(fault)
-    return list(settings.rules)
+    return list(ClaudeSettings(app).rules)
+
+
+@hookimpl(tryfirst=True)
+async def ciri_start(context: Context) -> None:
+    if not context.task.parent and (faults := ClaudeSettings(context.app).faults):
+        raise CiriError(f"Mend Claude Code's settings, so that no deny or ask rule is lost. {' '.join(faults)}")
 
 
 @hookimpl

@@ -28,7 +28,7 @@ class ClaudeSettings:
             try:
                 self._read(file, anchors)
             except UsageError as error:
-                self.faults.append(f"{error}. Its deny and ask rules do not hold until it is mended.")
+                self.faults += [f"{error}."] if _may_have_rules(file) else []
 
     def finding(self) -> Finding | None:
         """For `ciri doctor`, if there are such rules."""
@@ -44,12 +44,12 @@ class ClaudeSettings:
             raise UsageError(f'{file}: "permissions" must be an object')
         for kind in _KINDS:
             if not isinstance(entries := permissions.get(kind) or [], list):
-                self.faults.append(f'{file}: "permissions.{kind}" must be a list, so it does not hold.')
+                self.faults.append(f'{file}: "permissions.{kind}" must be a list.')
                 continue
             for entry in entries:
                 about = f"{file}: the {kind} rule `{one_line(str(entry), 200)}`"
                 if not (match := isinstance(entry, str) and _ENTRY.fullmatch(entry)):
-                    self.faults.append(f"{about} does not hold. Write Tool or Tool(pattern).")
+                    self.faults.append(f"{about} cannot be read. Write Tool or Tool(pattern).")
                     continue
                 rules, caveat = translate_rule(kind, match[1], (match[2] or "").strip(), anchors, self._agent_name)
                 self.rules.update(dict.fromkeys(Restriction(kind, str(rule)) for rule in rules))
@@ -58,6 +58,13 @@ class ClaudeSettings:
     def _agent_name(self, written: str) -> str:
         agent = self._roster().find("general" if written == "general-purpose" else written)
         return agent.name if agent else written
+
+
+def _may_have_rules(file: Path) -> bool:
+    try:
+        return bool(re.search(rb"deny|\bask\b|\x00", file.read_bytes()))  # UTF-16 has zeros between its letters.
+    except OSError:
+        return True
 
 
 def _files(app: App) -> dict[Path, Anchors]:
