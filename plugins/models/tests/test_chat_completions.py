@@ -137,6 +137,8 @@ def test_length_filters_and_refusals(ask, failure, model):
         (HttpError(429), "rate", "HTTP 429"),
         (HttpError(429, "You exceeded your current quota", code="insufficient_quota"), "unavailable", "used up"),
         (HttpError(400, "Your credit balance is too low"), "unavailable", "used up"),
+        (HttpError(403, "Your team doesn't have any credits yet."), "unavailable", "used up"),
+        (HttpError(403, "This API method requires billing to be enabled."), "unavailable", "used up"),
         (HttpError(402), "unavailable", "used up"),
         (
             HttpError(401, "Incorrect API key: sk-scripted-key"),

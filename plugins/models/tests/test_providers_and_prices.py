@@ -57,6 +57,7 @@ def test_commands_inherit_only_the_keys_that_other_programs_use_too(ciri, env, m
     ciri.settings(providers={"openai": {"base_url": model.url, "api_key_env": "LAB_KEY"}})
     kept = {"OPENAI_API_KEY", "LAB_KEY", "GEMINI_API_KEY", "FRIENDLIAI_API_KEY"}
     inherited = {"GOOGLE_API_KEY", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "HF_TOKEN", "WEATHER_API_KEY"}
+    inherited |= {"WANDB_API_KEY", "HEROKU_API_KEY"}
     env(**dict.fromkeys(kept | inherited, "secret"))
     assert App().command_env().keys() & (kept | inherited) == inherited
 

@@ -29,6 +29,7 @@ def in_pieces(text, size):
         ("<think>\nHmm.\n</think>\n\nFix the typo", "Fix the typo"),
         (f"\n<think>{CALL}</think><think></think>42", "42"),
         ("<thinking>Hmm</thinking> <b>Hi</b>", "<b>Hi</b>"),
+        ("<|channel|>analysis<|message|>Hmm<|end|><|start|>assistant<|channel|>final<|message|>Fix it", "Fix it"),
         ("[THINK]Hmm[/THINK][1]", "[1]"),
         ("<think>It never ends", ""),
         ("<th", "<th"),
@@ -68,6 +69,10 @@ def test_a_template_that_opens_the_thought_is_found_out_by_its_first_reply(ask, 
         CALL,
         f"I will look:\n\n{CALL}",
         f"```json\n{CALL}\n```",
+        f"I will look:\n```json\n{CALL}\n```",
+        f"I will look: <tool_call>{CALL}</tool_call>",
+        f"我来看看。<tool_call>{CALL}</tool_call>",
+        f"functools[{CALL}]",
         '{"tool_calls": [{"id": "1", "function": {"name": "look", "arguments": "{\\"at\\": \\"a\\"}"}}]}',
     ],
 )
@@ -75,7 +80,12 @@ def test_a_call_written_as_text_is_a_call(ask, model, text):
     model.script(text)
     said = ask().message
     assert [(call.name, json.loads(call.arguments)) for call in said.calls] == [("look", {"at": "a"})]
-    assert said.text in ("", "I will look.", "I will look:")
+    assert said.text in ("", "I will look.", "I will look:", "我来看看。")
+
+
+def test_a_listed_model_that_shows_a_calls_json_as_code_makes_no_call(ask, hosts):
+    hosts.scripts[""] = [Turn(text := f"A call looks like this:\n```json\n{CALL}\n```")]
+    assert ask("anthropic/claude-sonnet-5-5").message.text == text
 
 
 @pytest.mark.parametrize("name", ["anthropic/qwen", "openai/responses/qwen"])
@@ -103,6 +113,8 @@ def test_parameters_in_tags_take_their_schemas_types(ask, model):
         '{"name": "look", "arguments": {"at": "a"',
         f"{CALL}\nI have looked, and all is well.",
         '[look(at="a")]',
+        'I will look.\n```tool_code\nlook(at="a")\n```',
+        "I will look.\n<look>\n<at>a</at>\n</look>",
     ],
 )
 def test_a_written_call_that_cannot_be_read_is_no_answer(ask, model, text):
@@ -123,6 +135,8 @@ def test_a_written_call_that_cannot_be_read_is_no_answer(ask, model, text):
         '{"name": "look", "description": "Looks.", "parameters": {}}',
         f'{{\n"example":\n{CALL}\n}}',
         '{"name": "look"}',
+        'Put this in package.json:\n```json\n{"name": "look", "version": "1"}\n```',
+        "Write:\n```xml\n<look>\n<at>a</at>\n</look>\n```",
     ],
 )
 def test_an_answer_that_only_quotes_a_call_is_left_alone(ask, model, text):

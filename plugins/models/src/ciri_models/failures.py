@@ -19,6 +19,7 @@ _SHORTEST_KEY = 8
 _NO_CREDIT = (
     r"insufficient.(quota|balance|credits)|credit balance|billing.hard.limit|spend(ing)?.limit|QuotaFailure.*PerDay"
     r"|API usage limits|credits are depleted|out of credits|key limit exceeded"
+    r"|have any credits|credits? (are |is )?exhausted|balance is insufficient|billing to be enabled"
 )
 _TOO_LONG = (
     r"context.(length|window|size|limit)|(prompt|input) is too long|maximum (prompt|model|input) length"

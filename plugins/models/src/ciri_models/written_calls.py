@@ -7,18 +7,23 @@ from typing import Any
 
 from ciri_core import ModelError, Tool, ToolCall
 
+from .catalog import is_listed
 from .dialect import Call
 
 _TAG = (
     r"<(?:\w+:)?(?:tool_calls?|function_calls?|tools)>|<function=|<invoke name=|\[TOOL_CALLS\]|\[TOOL_REQUEST\]"
-    r"|<\|(?:python_tag|tool_call\w*)\|?>|<\|channel\|>commentary|<\uff5c(?:tool|DSML)"
+    r"|<\|(?:python_tag|tool_call\w*)\|?>|<\|channel\|>commentary|<\uff5c(?:tool|DSML)|functools(?=\[\{)"
 )
 _JSON = r'(?:\[\s*)?\{\s*"(?:name|tool|function|type|id|tool_calls|arguments)"'
 # A call starts a line or follows a whole sentence. Within a sentence, or as code, it is being talked about.
-_START = re.compile(rf"(?P<code>```.*?(?:```|\Z)|`[^`\n]*`)|(?:^|(?<=[.!]))[ \t]*(?P<call>{_TAG}|{_JSON})", re.M | re.S)
+_START = re.compile(
+    rf"(?P<code>```.*?(?:```|\Z)|`[^`\n]*`)|(?:^|(?<=[.!:\u3002\uff01\uff1a]))[ \t]*(?P<call>{_TAG}|{_JSON})",
+    re.M | re.S,
+)
+_LAST_BLOCK = re.compile(r"(?P<lead>(?:(?!```).)*+)```\w*\n(?P<code>(?:(?!```).)*+)```\s*", re.S)
 _WRAPPING = re.compile(
     r"(?:[\s;,]|</?(?:tool_calls?|function_calls?|tools)>|</function>|\[TOOL_CALLS\]|\[(?:END_)?TOOL_REQUEST\]"
-    r"|<\|(?:python_tag|eom_id|tool_call)\|>)*"
+    r"|<\|(?:python_tag|eom_id|tool_call)\|>|functools)*"
 )
 _NAME_THEN_JSON = re.compile(r"(?:<function=([\w.-]+)>|([\w.-]+)(?:\[ARGS\])?)\s*(?=\{)")
 _NAME_THEN_PARAMETERS = re.compile(
@@ -35,8 +40,7 @@ def written_calls(text: str, call: Call) -> tuple[str, tuple[ToolCall, ...]]:
     tools, context = {tool.name: tool for tool in call.prompt.tools}, call.prompt.context
     if not tools:
         return text, ()
-    block = re.fullmatch(r"\s*```\w*\n((?:(?!```).)*)```\s*", text, re.S)
-    searched = block[1] if block else text
+    searched = _unfenced(text, listed=is_listed(call.target.facts))
     for start in _START.finditer(searched):
         if not start["call"]:
             continue
@@ -55,9 +59,20 @@ def written_calls(text: str, call: Call) -> tuple[str, tuple[ToolCall, ...]]:
             raise ModelError(f"{call.target.name}: {problem}", transient=True)
         if not tagged and not before:
             break  # The answer is other JSON, and what is inside it is data.
-    if re.fullmatch(rf"\s*\[(?:{'|'.join(map(re.escape, tools))})\(.*\)\]\s*", searched, re.S):
-        raise ModelError(f"{call.target.name}: the model wrote a tool call as Python", transient=True)
+    names = "|".join(map(re.escape, tools))
+    as_python = rf"\s*\[(?:{names})\(.*\)\]|(?:.*\n)?```tool_code\n(?:print\()?(?:{names})\(.*```"
+    as_xml = rf"(?:.*\n)?<({names})>\s*<.*</\1>"
+    if any(re.fullmatch(rf"(?:{as_python}|{as_xml})\s*", each, re.S) for each in (text, searched)):
+        raise ModelError(f"{call.target.name}: the model wrote a tool call as Python or XML", transient=True)
     return text, ()
+
+
+def _unfenced(text: str, *, listed: bool) -> str:
+    """A reply that is one code block may be a call. Small models also put a few words before a call's JSON."""
+    block = _LAST_BLOCK.fullmatch(text)
+    if block and (not block["lead"].strip() or (not listed and re.match(rf"\s*{_JSON}", block["code"]))):
+        return block["lead"] + block["code"]
+    return text
 
 
 def _looks_like_a_call(text: str, tools: Mapping[str, Tool], *, tagged: bool, alone: bool) -> bool:
