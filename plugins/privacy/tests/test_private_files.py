@@ -247,3 +247,30 @@ def test_git_add_does_not_stage_the_harnesss_env(ciri, do, git):
     do()
     git("add", "-A")
     assert git("ls-files", ".ciri").split() == [".ciri/.gitignore", ".ciri/memory/notes.md"]
+
+
+def test_secrets_in_programs_settings_are_hidden_and_the_files_are_read_unasked(ciri, do):
+    files = {
+        "web/.mcp.json": ('{"mcpServers": {"a": {"env": {"TOKEN": "%s"}}}}', "token-of-a-subfolder"),
+        "web/.yarnrc.yml": ("npmAuthToken: %s", "token-for-yarn"),
+        "site/wp-config.php": ("define( 'DB_PASSWORD', '%s' );", "Ringelblume"),
+        "api/local.settings.json": ('{"Values": {"Storage": "AccountName=a;AccountKey=%s"}}', "key-of-the-account"),
+        "android/key.properties": ("storePassword=%s", "Kornblume"),
+        "auth.json": ('{"github-oauth": {"github.com": "%s"}}', "ghp_" + "a1" * 18),
+        "token.json": ('{"refresh_token": "%s"}', "token-to-refresh"),
+    }
+    for name, (text, value) in files.items():
+        ciri.write(name, text % value)
+    ciri.write("locales/de/auth.json", '{"password": "Passwort"}')
+    reads = [call("read_file", file_path=name) for name in (*files, "locales/de/auth.json")]
+    *results, words = do(reads, hidden=[value for _, value in files.values()])
+    assert results == ["1\t" + text % "[secret]" for text, _ in files.values()] and "Passwort" in words
+
+
+def test_a_file_that_is_one_secret_is_private(ciri, do):
+    ciri.write("secrets/db_password.txt", "Ringelblume\n")
+    ciri.write("mails/reset_password.txt", "Hello")
+    ciri.write("app.log", "connecting with Ringelblume")
+    reads = [call("read_file", file_path=n) for n in ("secrets/db_password.txt", "mails/reset_password.txt", "app.log")]
+    secret, *others = do(reads, hidden=["Ringelblume"], code=4)
+    assert "needs approval" in secret and others == ["1\tHello", "1\tconnecting with [secret]"]

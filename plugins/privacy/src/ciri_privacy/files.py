@@ -28,6 +28,12 @@ _PRIVATE_NAME = re.compile(
 _PUBLIC_NAME = re.compile(
     r"env|.*[._-](example|sample|template|tmpl|dist|schema)(\..*)?|.*\.(pub|md|py|[jt]s|go)", re.I
 )
+# Programs and agents must read these, so they are not private. The secrets in them are.
+_SETTINGS_NAME = re.compile(
+    r"\.?mcp\.json|opencode\.jsonc?|settings\.local\.json|local\.settings\.json|sftp\.json|\.yarnrc\.yml"
+    r"|wp-config\.php|(gradle|local|key|keystore)\.properties"
+)
+_ONE_SECRET = re.compile(r"\.?secrets/[\w-]*(password|passwd|secret|token|[_-]key)(\.txt)?", re.IGNORECASE)
 # What others wrote, and what is made again. Their sample keys are no secrets, and they are large.
 _NOT_THE_USERS = {".git", "node_modules", "site-packages", "__pycache__", ".venv", ".tox", ".mypy_cache", ".ruff_cache"}
 _MOST_FOLDERS = 50_000
@@ -49,8 +55,13 @@ def is_private_name(name: str) -> bool:
     return bool(_PRIVATE_NAME.fullmatch(name) and not _PUBLIC_NAME.fullmatch(name))
 
 
+def is_one_secret(folder: str, name: str) -> bool:
+    return bool(_ONE_SECRET.fullmatch(f"{folder}/{name}"))
+
+
 def holds_credentials(path: Path) -> bool:
-    if not is_private_name(name := path.name) or _NOT_THE_USERS.intersection(path.parts):
+    name = path.name
+    if not (is_private_name(name) or is_one_secret(path.parent.name, name)) or _NOT_THE_USERS.intersection(path.parts):
         return False
     if not os.path.isfile(path):  # noqa: PTH113 (`Path.is_file` raises in a folder that is closed to us)
         return not os.path.exists(path)  # noqa: PTH110
@@ -77,6 +88,7 @@ class _Listing(NamedTuple):
     changed: int
     folders: list[str]
     candidates: list[Path]
+    settings: list[Path]
 
 
 class Index:
@@ -88,15 +100,18 @@ class Index:
         self._files: list[Path] | None = None
         #: Files of any name that a private name leads to.
         self.link_targets: set[Path] = set()
+        #: Files that are not private, but often have a secret among their settings.
+        self.settings: list[Path] = []
 
     @property
     def files(self) -> list[Path]:
         return self.search() if self._files is None else self._files
 
     def search(self) -> list[Path]:
-        pending, found = [self._top], list[Path]()
+        pending, found, self.settings = [self._top], list[Path](), []
         for folder in pending:
             listing = self._list(folder)
+            self.settings += listing.settings
             pending += listing.folders if len(pending) < _MOST_FOLDERS else ()
             found += (path for path in listing.candidates if os.path.isfile(path) and holds_credentials(path))  # noqa: PTH113
         self.link_targets = {path.resolve() for path in found if path.is_symlink()}
@@ -111,11 +126,13 @@ class Index:
             with os.scandir(folder) as scan:
                 entries = [entry for entry in scan if entry.name not in _NOT_THE_USERS and entry.path != self._core]
         except OSError:
-            return _Listing(0, [], [])
+            return _Listing(0, [], [], [])
+        parent = Path(folder).name
         listing = self._listings[folder] = _Listing(
             changed if time.time_ns() - changed > _SETTLED_NS else 0,
             [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)],
-            [Path(entry) for entry in entries if is_private_name(entry.name)],
+            [Path(entry) for entry in entries if is_private_name(entry.name) or is_one_secret(parent, entry.name)],
+            [Path(entry) for entry in entries if _SETTINGS_NAME.fullmatch(entry.name)],
         )
         return listing
 

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from ciri_core import Action, Thread, Workspace
 
-from .files import holds_credentials, index_of, is_private_name, read_start
-from .values import Found, in_private_file, in_settings, in_variable
+from .files import holds_credentials, index_of, is_one_secret, is_private_name, read_start
+from .values import Found, in_private_file, in_secret_file, in_settings, in_variable
 
 _IN_HOME = ".aws/credentials .netrc .npmrc .pypirc .pgpass .git-credentials .config/gh/hosts.yml .docker/config.json"
 _SETTINGS = (
     ".mcp.json .ciri/settings.json .claude/settings.json .claude/settings.local.json .git/config opencode.json "
-    ".cursor/mcp.json .vscode/mcp.json .gemini/settings.json"
+    ".cursor/mcp.json .vscode/mcp.json .gemini/settings.json auth.json token.json"
 )
 _MANIFESTS = ("package.json", "pyproject.toml", "Cargo.toml", "composer.json", "go.mod")
 _PACKAGE_NAME = re.compile(r"""^[ \t{]*+"?(?:name|module)"?[ \t=:]++["']?([\w@./-]+)""", re.MULTILINE)
@@ -48,15 +48,15 @@ class Learner:
             self.learn_workspace(workspace)
         for path in (action.path for action in actions if action.path):
             if holds_credentials(path) or path in workspace.private:
-                self._learn_file(path, in_private_file)
+                self._learn_private(path)
 
     def learn_workspace(self, workspace: Workspace) -> None:
         self._searched.add(workspace.root)
-        for name in _SETTINGS.split():
-            self._learn_file(workspace.root / name, in_settings)
-        files = index_of(workspace).search()
+        files = (index := index_of(workspace)).search()
+        for file in (*(workspace.root / name for name in _SETTINGS.split()), *index.settings):
+            self._learn_file(file, in_settings)
         for file in files:
-            self._learn_file(file, in_private_file)
+            self._learn_private(file)
         if any(file.is_relative_to(workspace.root / ".ciri") for file in files):
             keep_out_of_git(workspace.root / ".ciri")
 
@@ -66,6 +66,9 @@ class Learner:
             if is_private_name(files.rpartition("/")[2].rstrip('"')[-255:]):
                 lines = (line[1:] for line in changes.partition("\n@@")[2].splitlines()[1:])
                 self._hide(islice(in_private_file("\n".join(lines)), _MOST_IN_A_FILE))
+
+    def _learn_private(self, file: Path) -> None:
+        self._learn_file(file, in_secret_file if is_one_secret(file.parent.name, file.name) else in_private_file)
 
     def _learn_file(self, file: Path, find: Callable[[str], Iterable[Found]]) -> None:
         if not os.path.isfile(file):  # noqa: PTH113 (`Path.is_file` raises in a folder that is closed to us)

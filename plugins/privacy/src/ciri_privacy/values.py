@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 _SECRET_WORD = re.compile(
     r"\w*(secret|passwd|password|passphrase|token|apikey)|pass|pwd|pw|key|credentials?|auth|authorization|cookie|pat"
-    r"|salt|webhook|dsn"
+    r"|salt|webhook|dsn|(db|pg|mysql|redis|mail|smtp|ssh|ftp|admin|root|user)(pass|pwd|pw)"
 )
 _WHICH_ONE = re.compile(r"prod(uction)?|stag(e|ing)|dev|test|live|local|old|new|base|value|hash|wo|\d+")
 _ABOUT_A_THING = re.compile(
@@ -23,7 +23,7 @@ _OTHER_KEY = re.compile(r"public|publishable|sort|partition|primary|foreign|cach
 # The start of `NAME=value` and `"name": "value"`, and of `--name value` in a line or a list.
 _NAME = re.compile(
     r"""(?P<opens>^[ \t]*+(?:export )?)?(?<![\w.-])"""
-    r"""(?P<before>(?P<name>(?P<flag>--)?[\w.-]{1,80}+)["']?(?:[ \t]*+[=:][ \t]*+|(?(flag),?\s++|(?!))))""",
+    r"""(?P<before>(?P<name>(?P<flag>--)?[\w.-]{1,80}+)["']?(?:[ \t]*+[=:][ \t]*+|(?(flag)[,\s]++|(?!))))""",
     re.MULTILINE,
 )
 # A value that has a line of its own may hold spaces or, in quotes, further lines. Groups 1 and 2 are quote and content.
@@ -34,6 +34,8 @@ _SCHEME = re.compile(r"^(bearer|basic|token) +", re.IGNORECASE)
 _BY_PLACE = re.compile(
     r"""://([^\s/:@]*+):([^\s/"']+)@|\bpassword[ \t]++([^=:\s]\S*)|^(?:[^:=\s]++:){4}(\S+)\r?$""", re.MULTILINE
 )
+_PHP_CONSTANT = re.compile(r"""\bdefine\(\s*+["'](\w++)["'],\s*+(["'])(.{1,200}?)\2""")
+_BY_PREFIX = re.compile(r"(?<=Bearer )[\w.+/=~-]{8,}|\b(?:gh[pousr]_|github_pat_|glpat-)[\w-]{20,}")
 _TOKEN = re.compile(r"[\w+/-]{12,}=*")
 _LONG_WORD = re.compile(r"[a-zA-Z\d]{12,}")
 _ORDINARY = re.compile(r".{0,7}|[a-z]+|[\d.]+|.*(localhost|127\.0\.0\.1).*")
@@ -71,7 +73,14 @@ def in_settings(text: str) -> Iterator[Found]:
     for name, value in (item for table in tables for item in table.items()):
         if isinstance(value, str) and _kind_of(name) != "about" and not value.startswith("/"):
             yield from _tokens(value)
-    yield from (Found(token) for token in re.findall(r"Bearer ([\w.+/=~-]{8,})", text))
+    for name, _, value in _PHP_CONSTANT.findall(text):
+        yield from in_variable(name, value)
+    yield from map(Found, _BY_PREFIX.findall(text))
+
+
+def in_secret_file(text: str) -> Iterator[Found]:
+    """For a file that is one secret, as Docker's and Kubernetes' are."""
+    yield from in_variable("secret", text.strip()) if len(text.split()) == 1 else in_private_file(text)
 
 
 def in_private_file(text: str) -> Iterator[Found]:
