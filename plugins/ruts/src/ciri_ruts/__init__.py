@@ -1,5 +1,6 @@
 """Stops an agent that goes in circles, long before its budget would."""
 
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -11,6 +12,10 @@ __all__: list[str] = []
 _MOST_REPEATS = 5
 _MOST_FAILED_STEPS = 20
 _MOST_STALE_STEPS = 20
+# What differs each time, whatever the call found: a saved result's name, a web page's tag, and how long a run took.
+_INCIDENTAL = re.compile(r"/results/\w+/[\w.-]+|untrusted-[0-9a-f]{8}|\b\d+\.\d+ ?m?s\b")
+# Arguments that say what to do. Others, such as a search's pattern, only mention words.
+_ORDERS = ("command", "script_content", "action")
 
 _Step = Sequence[tuple[ToolCall, Message]]
 
@@ -51,7 +56,9 @@ class _Watch:
 
     def note_repeats(self, step: _Step) -> None:
         """A step is stale if it only got results that the same calls got before, so a cycle of calls counts too."""
-        pairs = {hash((call.name, call.arguments, result.text, result.images)) for call, result in step}
+        pairs = {
+            hash((call.name, call.arguments, _INCIDENTAL.sub("", result.text), result.images)) for call, result in step
+        }
         self._stale_steps = self._stale_steps + 1 if pairs <= self._seen else 0
         self._seen |= pairs
         if self._stale_steps >= _MOST_STALE_STEPS:
@@ -72,4 +79,6 @@ def _waits(call: ToolCall, result: Message) -> bool:
     """Whether it looked in on background work that goes on, or slept or waited."""
     if call.name == "check_background":
         return bool(re.search(r"(status:|\)) (running|queued)$", result.text, re.MULTILINE))
-    return bool(re.search(r"(?<![a-z])(sleep|wait)(?![a-z./])", f"{call.name} {call.arguments}"))
+    arguments = json.loads(call.arguments)
+    words = " ".join([call.name, *arguments, *(str(arguments.get(name, "")) for name in _ORDERS)])
+    return bool(re.search(r"(?<![a-z])(sleep|wait)(?![a-z./])", words))
