@@ -31,3 +31,13 @@ def test_effort_is_chosen_in_the_repl(repl):
     terminal.expect("It is now low")
     terminal.send("4\r")
     terminal.expect("The effort is max.")
+
+
+def test_the_closing_lines_blame_no_subagent_for_spent_credit(ciri, model):
+    ciri.subagent("worker")
+    model.script(HttpError(402, "Pay up"), system="You are worker.")
+    model.script([call("task", subagent_type="worker", description=job) for job in "abc"])
+    run = ciri("do", "hi")
+    outcome, advice = run.stderr.splitlines()[-2:]
+    assert run.code == 1 and "ciri resume" in advice
+    assert outcome.startswith("✗ failed") and "Pay up" in outcome and "subagent" not in outcome
