@@ -108,7 +108,7 @@ def _draft_of(path: Path, mode: int) -> Iterator[BinaryIO]:
     with suppress(OSError, AttributeError):
         unnamed = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, mode)
     try:
-        with open(unnamed or os.open(name, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode), "wb") as file:
+        with os.fdopen(unnamed or os.open(name, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode), "wb") as file:
             yield file
             if unnamed:  # Only with a folder's descriptor does Python follow the link.
                 os.link(f"/proc/self/fd/{unnamed}", name, src_dir_fd=unnamed, follow_symlinks=True)
