@@ -68,7 +68,7 @@ class Proposal:
         self.invocation.granted = [action for action, verdict in verdicts if verdict.kind != "allowed"]
         return [(action, verdict) for action, verdict in verdicts if verdict.kind == "ask"]
 
-    def refuse(self, action: Action, reason: str) -> Refusal:
+    def refuse(self, action: Action, reason: str, rules: Sequence[str] = ()) -> Refusal:
         """Puts the refusal on the receipt, and returns it for the model."""
         task = self.invocation.task
         subject = task.workspace.show(action.path.resolve()) if action.path else action.target
@@ -76,7 +76,7 @@ class Proposal:
             # A command's redirect is better named by the command.
             subject = next((value for value in self.given.values() if isinstance(value, str)), subject)
         what = f"{self.tool.name}({one_line(task.journal.secrets.redact(subject), 200)})" if subject else self.tool.name
-        task.note(Refused(what))
+        task.note(Refused(what, rules))
         return Refusal(f"{what} did not run, because {reason}")
 
     def rules_for(self, asking: _Asking) -> list[Rule]:
@@ -96,9 +96,8 @@ async def permit(call: Proposal) -> Proposal:
         return call
     if not questions.user:
         rules = [task.journal.secrets.redact(str(replace(rule, within=None))) for rule in call.rules_for(asking)]
-        questions.unapproved.update(dict.fromkeys(rules))
         flags = " ".join(f"--allow {shlex.quote(one_line(rule, 200))}" for rule in rules)
-        raise call.refuse(asking[0][0], f"it needs approval and nobody can be asked ({flags} would allow it)")
+        raise call.refuse(asking[0][0], f"it needs approval and nobody can be asked ({flags} would allow it)", rules)
 
     remark = ""
     while True:

@@ -143,7 +143,6 @@ class Requests:
         thread, app, tree = self._thread, self._app, self._tree
         app.reload()
         tree.lift_halt()
-        self._runtime.questions.unapproved.clear()
         self._journal.answers_kept = app.settings.subagent.max_completed
         if not tree.live:
             parallel = app.settings.subagent.max_parallel
@@ -220,7 +219,8 @@ class Requests:
         return result
 
     def _result(self) -> Result:
-        main, tasks = self._thread.main, self._journal.records.summaries()
+        records = self._journal.records
+        main, tasks = records.main, records.summaries()
         return Result(
             task=MAIN,
             status=main.status,
@@ -229,9 +229,9 @@ class Requests:
             thread=self._thread.id,
             changed=list(main.tally.changed),
             refused=list(main.tally.refused),
-            unapproved=list(self._runtime.questions.unapproved),
+            unapproved=list(dict.fromkeys(rule for rules in main.tally.refused.values() for rule in rules)),
             usage=main.tally.usage,
             tasks=tasks,
-            failed=sum(task.status in ("failed", "limit") for task in tasks),
+            failed=sum(task.status in ("failed", "limit") and not records.tasks[task.id].unfinished for task in tasks),
             notes=main.tally.noted(for_user=True),
         )

@@ -217,6 +217,8 @@ class JobStarted(Entry, kind="job"):
 
 class Refused(Entry, kind="refused"):
     what: str
+    #: If it was for want of anyone to ask: the rules that would allow it.
+    rules: Sequence[str] = ()
 
 
 class Mail(Entry, kind="mail"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
@@ -29,7 +29,8 @@ class Tally:
     commands: int = 0
     # Dicts serve as ordered sets.
     changed: dict[str, None] = field(default_factory=dict)
-    refused: dict[str, None] = field(default_factory=dict)
+    #: With the rules that would allow each, if nobody could be asked.
+    refused: dict[str, Sequence[str]] = field(default_factory=dict)
     jobs: dict[str, None] = field(default_factory=dict)
     notes: dict[tuple[str, str], Noted] = field(default_factory=dict)
 
@@ -267,4 +268,4 @@ class Records:
                     tally.jobs[entry.id] = None
             case entries.Refused():
                 for tally in tallies:
-                    tally.refused[entry.what] = None
+                    tally.refused[entry.what] = entry.rules or tally.refused.get(entry.what, ())

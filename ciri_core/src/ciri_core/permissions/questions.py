@@ -16,8 +16,6 @@ class Questions:
         self.always: list[Rule] = []
         #: A site is asked for once. That ranks with `allow` rules, so `ask` rules still hold there.
         self.sites: list[Rule] = []
-        #: The rules for what nobody was there to approve, as an ordered set.
-        self.unapproved: dict[str, None] = {}
         self._confirmed: dict[str, bool] = {}
 
     async def ask(self, question: Question) -> str | None:

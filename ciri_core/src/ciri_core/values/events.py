@@ -131,11 +131,12 @@ class Result(Event):
     thread: str
     changed: Sequence[str]
     refused: Sequence[str]
-    #: The `--allow` rules for what needed approval in this run, when nobody could be asked.
+    #: The `--allow` rules for what needed approval when nobody could be asked.
     unapproved: Sequence[str]
     usage: Usage
     tasks: Sequence[TaskSummary]
-    #: How many of them failed or hit a limit, and were not continued to completion.
+    #: How many of them failed or hit a limit, and were not continued to completion. Those that the request's
+    #: own end stopped do not count.
     failed: int = 0
     #: What plugins noted for the user, such as how a check went.
     notes: Mapping[str, Sequence[str]] = field(default_factory=dict)
