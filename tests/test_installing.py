@@ -55,7 +55,7 @@ def test_a_wheel_installed_by_uv_runs_and_takes_plugins(ciri, model, tmp_path):
 
     assert ciri("plugins", "new", "my-first").code == 0
     added = ciri("plugins", "install", "./ciri-plugin-my-first", ROOT / "docs/example-plugin", "pytest")
-    assert added.stdout == "The plugin changelog is loaded.\nThe plugin my-first is loaded.\n"
+    assert added.stdout == "The plugin changelog is loaded.\nThe plugin my-first is loaded.\n", added.stderr
     assert "1 passed" in run(installed / "python", "-m", "pytest", cwd=ciri.project / "ciri-plugin-my-first")
 
     model.script("Noted in the changelog.", when="handed this request")

@@ -58,7 +58,7 @@ def test_what_cannot_be_waited_out_fails_the_request_and_a_resume_goes_on_with_e
     kernel.files.settings(retry_seconds=0.2)
     provider = Provider(kernel, lambda prompt: error, background)
     first = kernel.run()
-    assert (first.status, str(error) in first.reason) == ("failed", True)
+    assert (first.status, str(error) in first.reason, first.failed) == ("failed", True, 0)
     assert provider.refused < CHILDREN  # Those in the queue did not each try.
 
     provider.trouble = lambda prompt: None

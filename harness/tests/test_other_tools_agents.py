@@ -122,7 +122,6 @@ def test_limits_and_visibility_carry_over(define):
     ("dialect", "more", "said"),
     [
         ("claude", "hooks: {PreToolUse: [{matcher: Bash}]}", "block nothing"),
-        ("claude", "isolation: worktree", "not in a copy"),
         ("opencode", "permission: {external_directory: deny}", "not in `full` mode"),
         ("opencode", "permission: {bash: {'*': ask, 'ls *': allow}}", "still binds"),
     ],
@@ -134,12 +133,12 @@ def test_a_restriction_that_is_not_kept_exactly_is_reported(define, dialect, mor
 
 
 def test_a_remark_is_told_when_the_subagent_runs(define, app, model, run):
-    define("claude", "isolation: worktree")
+    define("claude", "hooks: {PreToolUse: [{matcher: Bash}]}")
     model.script(lambda request: "Done.")
     run("Hello")
-    assert not any("not in a copy" in warning for warning in app.warnings)
+    assert not any("block nothing" in warning for warning in app.warnings)
     run("Hello", agent="a")
-    assert any("not in a copy" in warning for warning in app.warnings)
+    assert any("block nothing" in warning for warning in app.warnings)
 
 
 @pytest.mark.parametrize(

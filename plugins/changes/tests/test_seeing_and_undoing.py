@@ -223,3 +223,13 @@ def test_rewind_takes_back_the_conversation_and_the_files(ciri, model):
     ciri("do", "--yes", "--continue", "make fourth")
     assert model.requests[-1].texts("user") == ["make first", "make fourth"]
     assert sorted(path.name for path in ciri.project.iterdir()) == [".ciri", "first", "fourth"]
+
+
+def test_a_private_file_is_not_copied_and_its_change_is_named(ciri, model):
+    ciri.write(".env", "DB_PASSWORD=correct-horse-battery\n")
+    model.script(call("execute", command="touch a"), call("execute", command="echo MORE=1 >> .env"), "Done.")
+
+    result = ciri("do", "--yes", "--json", "go").result
+
+    assert (result["changed"], result["notes"]["not kept"]) == (["a", ".env"], [".env"])
+    assert not any(b"correct-horse" in file.read_bytes() for file in ciri.core.rglob("*") if file.is_file())

@@ -19,8 +19,9 @@ def strangers_models(ciri, hub, tiny_gguf):
         ({"models": {"local": "local/acme/tiny"}}, ("--model", "local")),
     ],
 )
-def test_a_projects_settings_fetch_and_load_nothing_even_under_yes(ciri, hub, settings, flags):
+def test_a_projects_settings_fetch_and_load_nothing_even_when_trusted_and_under_yes(ciri, hub, settings, flags):
     ciri.write(".ciri/settings.json", settings)
+    ciri("trust")
     run = ciri(*ASK, "--yes", *flags, env=UNSET)
     assert run.code == 1 and "which you have not chosen" in run.stderr
     assert not hub.asked and not (ciri.core / "logs/local-model.log").exists()
@@ -43,6 +44,7 @@ def test_the_users_own_subagent_may_name_any_model(ciri):
 
 def test_at_a_terminal_the_user_is_asked(ciri, hub):
     ciri.write(".ciri/settings.json", {"model": "local/acme/tiny"})
+    ciri("trust")
     terminal = ciri.terminal(*ASK, env=UNSET)
     terminal.expect("Download and load it?")
     assert not hub.asked

@@ -148,6 +148,11 @@ def test_the_answer_fits_the_schema(ciri, model):
     assert ciri("do", "--schema", "s.json", "count").json == {"n": 1}
 
 
+def test_what_nobody_approved_is_still_reported_after_a_resume(ciri, model):
+    model.script(call("write_file", file_path="a", content="a"), "I could not.")
+    assert (ciri("do", "go").code, ciri("resume").code) == (4, 4)
+
+
 def test_a_failure_exits_1_and_its_thread_resumes(ciri, model):
     model.interject(HttpError(401))
     model.script("Now it works.")

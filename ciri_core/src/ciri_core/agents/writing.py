@@ -35,7 +35,7 @@ def write(task: Task, project: Workspace, path: Path, data: bytes | None, mode: 
     if before == data and mode is None:
         return
 
-    for content in (before, data):
+    for content in (before, None if path in task.workspace.private else data):  # No needless copy of a key.
         if content is not None and not (backup := task.journal.backups / _digest(content)).exists():
             write_atomically(backup, content, 0o600)
     project = task.workspace if task.workspace.origin else project

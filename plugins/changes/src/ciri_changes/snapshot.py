@@ -138,8 +138,8 @@ class Snapshot:
         if sum(changed[path].st_size for path, id in ids.items() if id in missing) > _MOST_NEW_BYTES:
             raise CiriError(f"it has over {_MOST_NEW_BYTES // 10**9} GB of files that git neither has nor ignores")
         for path in [path for path, id in ids.items() if id in missing]:
-            with suppress(FileNotFoundError):
-                ids[path] = self.store.add(content_of(self.root / path))
+            with suppress(FileNotFoundError):  # A copy of a key would outlive the file, and the thread.
+                ids[path] = "" if self.store.is_private(path) else self.store.add(content_of(self.root / path))
         return {path: (stamps[path], status.st_mode, ids[path]) for path, status in changed.items()}
 
     def _is_kept(self, path: str, status: os.stat_result) -> bool:

@@ -22,7 +22,7 @@ def content_id(content: bytes) -> str:
 
 class Store:
     def __init__(self, app: App) -> None:
-        self._root = app.folders.root
+        self._folders, self._root = app.folders, app.folders.root
         self.folder = app.folders.core / "snapshots" / hashlib.sha256(os.fsencode(self._root)).hexdigest()[:24]
         self._own = self.folder / "contents"
         self._ciris = (str(app.folders.core), str(app.folders.cache))
@@ -30,6 +30,9 @@ class Store:
     def is_ciris(self, folder: str) -> bool:
         """The core harness and the cache may lie inside a project."""
         return folder in self._ciris
+
+    def is_private(self, path: str) -> bool:
+        return self._root / path in self._folders.private
 
     def missing(self, ids: Collection[str]) -> set[str]:
         told = self.git("cat-file", "--batch-check", "--buffer", given=_lines(ids)).decode() if ids else ""

@@ -135,7 +135,7 @@ def _run_installer(app: App, verb: str, arguments: Sequence[str]) -> None:
 
 def _plugins_now() -> list[dict[str, Any]]:
     """As a new process finds them."""
-    listing = [sys.executable, "-P", "-m", "ciri_core", "plugins", "list", "--json"]
+    listing = [sys.executable, "-P", "-m", "ciri_launcher", "plugins", "list", "--json"]
     run = subprocess.run(listing, capture_output=True, text=True)
     if run.returncode:
         raise CiriError(f"It was installed, but ciri no longer starts: {run.stderr.strip()}")
