@@ -2,6 +2,7 @@
 
 import heapq
 import os
+import unicodedata
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from .listings import complete_path, list_files
 from .skills import list_skills
 
 _MOST_LISTED = 300
+_AS_TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 
 def mentions(app: App) -> list[Mention]:
@@ -24,7 +26,28 @@ def mentions(app: App) -> list[Mention]:
 
 
 def _path(thread: Thread, value: str) -> Path:
-    return thread.workspace.cwd / os.path.expanduser(value)  # noqa: PTH111 (it leaves `~$lock.docx` alone)
+    return _meant(thread.workspace.cwd / os.path.expanduser(value))  # noqa: PTH111 (it leaves `~$lock.docx` alone)
+
+
+def _meant(path: Path) -> Path:
+    """A name that was typed may differ from the file's in letter case, or in characters that look the same."""
+    if os.path.lexists(path):
+        return path
+    folder = _meant(path.parent)
+    if os.path.lexists(folder / path.name) or not folder.is_dir():
+        return folder / path.name
+    alike = sorted(each for each in folder.iterdir() if _as_typed(each.name) == _as_typed(path.name))
+    if len(alike) > 1:
+        raise UsageError(f"it may mean {' or '.join(ascii(each.name) for each in alike)}")
+    return alike[0] if alike else folder / path.name
+
+
+def _as_typed(name: str) -> str:
+    return (
+        unicodedata.normalize("NFKC", os.fsencode(name).decode(errors="backslashreplace"))
+        .translate(_AS_TYPED)
+        .casefold()
+    )
 
 
 async def _attach_file(thread: Thread, value: str) -> Attachment:

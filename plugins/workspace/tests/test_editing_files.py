@@ -19,7 +19,7 @@ def edit(old, new, **more):
 )
 def test_an_edit_keeps_line_ends_mark_stray_bytes_and_mode(ciri, agent, before, after):
     (file := ciri.write("a.txt", before)).chmod(0o751)
-    assert agent.run(edit("one\ntwo", "1\n\\2\n3"), mode="workspace") == ["Edited a.txt (1 replacement)."]
+    assert agent.run(edit("one\ntwo", "1\n\\2\n3"), mode="workspace")[0].startswith("Edited a.txt (1 replacement")
     assert (file.read_bytes(), file.stat().st_mode & 0o777) == (after, 0o751)
 
 
@@ -102,3 +102,66 @@ def test_writes_do_not_leave_the_project_or_hang_on_a_pipe(ciri, agent):
     *outside, pipe = agent.run([call("write_file", file_path=name, content="x") for name in names], mode="workspace")
     assert all("Refused" in result for result in outside) and not (ciri.home / "x").exists()
     assert "not a regular file" in pipe
+
+
+def test_hard_links_stay_one_file(ciri, agent):
+    (other := ciri.project / "b.txt").hardlink_to(file := ciri.write("a.txt", "one"))
+    agent.run(call("write_file", file_path="a.txt", content="two"), edit("two", "three"), mode="workspace")
+    assert other.samefile(file) and other.read_text() == "three"
+
+
+def after_a_save(ciri, content, step):
+    def save(request):
+        ciri.write("saved", content).replace(ciri.project / "a.txt")
+        return step
+
+    return save
+
+
+def test_a_save_of_the_same_bytes_refuses_no_write(ciri, agent):
+    file = ciri.write("a.txt", "one")
+    write = after_a_save(ciri, "one", call("write_file", file_path="a.txt", content="two"))
+    agent.run(call("read_file", file_path="a.txt"), write, after_a_save(ciri, "two", edit("two", "3")), mode="full")
+    assert file.read_text() == "3"
+
+
+def test_anothers_change_elsewhere_allows_an_edit_but_no_whole_write(ciri, agent):
+    file = ciri.write("a.txt", "top\nend\n")
+    steps = after_a_save(ciri, "top\ntheirs\n", edit("top", "mine")), call("write_file", file_path="a.txt", content="")
+    assert "Read it again" in agent.run(call("read_file", file_path="a.txt"), *steps, mode="workspace")[-1]
+    assert file.read_text() == "mine\ntheirs\n"
+
+
+def test_a_kill_in_the_middle_of_a_write_leaves_no_draft(ciri, model):
+    ciri.write("a.txt", "one")
+    # The draft is given its mode when it is whole, and before it takes the file's place.
+    dying = f"""
+import os
+fchmod = os.fchmod
+def die(handle, mode):
+    if os.readlink(f"/proc/self/fd/{{handle}}").startswith("{ciri.project}/"):
+        os.kill(os.getpid(), 9)
+    fchmod(handle, mode)
+os.fchmod = die
+"""
+    model.script(edit("one", "two"), "Done.")
+    hooks = ciri.write(ciri.home / "hooks/sitecustomize.py", dying).parent
+    assert ciri("do", "Go.", "--yes", env={"PYTHONPATH": str(hooks)}).code == -9
+    assert sorted(path.name for path in ciri.project.iterdir()) == [".ciri", "a.txt"]
+
+
+@pytest.mark.parametrize(
+    ("there", "typed", "named"),
+    [
+        ("it\u2019s", "it's", "U+2019 RIGHT SINGLE QUOTATION MARK) in the file"),
+        ('"so"', "\u201cso\u201d", "U+201C LEFT DOUBLE QUOTATION MARK) in old_string"),
+        ("5\xa0km", "5 km", "NO-BREAK SPACE"),
+        ("1\u20132", "1-2", "EN DASH"),
+        ("cafe\u0301", "caf\xe9", "COMBINING ACUTE ACCENT"),
+        ("a\u200bb", "ab", "ZERO WIDTH SPACE"),
+    ],
+)
+def test_an_edit_that_misses_by_a_look_alike_is_told_which(ciri, agent, there, typed, named):
+    ciri.write("a.txt", f"first\u2026\n\nsay {there}\nlast\u2026\n")
+    [result] = agent.run(edit(f"say {typed}", "x"), mode="workspace")
+    assert "At line 3" in result and named in result and "ELLIPSIS" not in result

@@ -71,7 +71,7 @@ def test_a_huge_or_binary_file_costs_no_more_memory_than_the_excerpt(ciri, agent
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert start.startswith("1\ta line") and "This line is longer" in long_line
-    assert binary == "huge.bin is a binary file of 2,147,483,648 bytes, not UTF-8 text."
+    assert binary == "huge.bin is a binary file of 2,147,483,648 bytes, not text."
     assert peak < 20_000_000
 
 

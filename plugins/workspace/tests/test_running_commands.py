@@ -1,10 +1,13 @@
 import re
+import resource
 import secrets
 import shutil
 import signal
 import subprocess
+import threading
 import tracemalloc
 import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -63,7 +66,9 @@ def test_keys_reach_no_command_and_no_saved_output(ciri, agent, mode):
     result = agent("execute", command="env; head -c 5 copy; sleep 0.2; tail -c +6 copy; seq 20000", mode=mode)
     saved = Path(re.search(r"/\S+\.log", result)[0]).read_text()
     assert "[secret]1\n2\n" in saved and "OPENAI_API_KEY" not in saved
-    assert not any(b"sk-scripted-key" in file.read_bytes() for file in ciri.core.rglob("*") if file.is_file())
+    # A snapshot has the user's own file, as it must for undo.
+    records = (file for file in ciri.core.rglob("*") if file.is_file() and "snapshots" not in file.parts)
+    assert not any(b"sk-scripted-key" in file.read_bytes() for file in records)
 
 
 def test_a_background_command_is_read_from_its_file_and_ends_with_the_thread(agent, mode, sleeper):
@@ -167,3 +172,60 @@ def test_a_dependency_is_never_an_option_a_path_or_a_url(agent):
 def test_what_python_printed_survives_its_being_killed(agent):
     command = "python -c 'import os; print(42); os.kill(os.getpid(), 9)'"
     assert agent("execute", mode="full", command=command).startswith("42\n")
+
+
+def test_no_command_waits_in_an_editor_or_a_pager(ciri, agent, git, monkeypatch):
+    waits = ciri.write(ciri.home / "waits", "#!/bin/sh\nsleep 600")
+    waits.chmod(0o755)
+    for name in ("EDITOR", "VISUAL", "PAGER"):
+        monkeypatch.setenv(name, str(waits))
+    git("config", "core.editor", str(waits)), git("config", "sequence.editor", str(waits))
+    ciri.write("src/app.py", "second"), git("commit", "-qam", "Second")
+    commands = "git commit --amend", "git rebase -i HEAD~", "echo | $PAGER", "$EDITOR a", "git commit --allow-empty"
+    steps = [call("execute", command=command, timeout=20) for command in commands]
+    results = agent.run(*steps, mode="full")
+    assert ["exit code" in text for text in results] == [False, False, False, True, True]
+    assert "No editor was opened" in results[0] and "timeout" not in "".join(results)
+    agent("execute", command="GIT_EDITOR='sed -i s/Second/Own/' git commit --amend", mode="full")
+    assert git("log", "-1", "--format=%s") == "Own\n"
+
+
+def test_git_does_not_wait_for_a_password(ciri, agent, monkeypatch):
+    class Asks(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(401), self.send_header("WWW-Authenticate", "Basic"), self.end_headers()
+
+    ciri.write(ciri.home / "dialog", "#!/bin/sh\nsleep 600").chmod(0o755)
+    monkeypatch.setenv("GIT_ASKPASS", str(ciri.home / "dialog"))
+    monkeypatch.setenv("SSH_ASKPASS", str(ciri.home / "dialog"))
+    with HTTPServer(("127.0.0.1", 0), Asks) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            command = f"git ls-remote http://127.0.0.1:{server.server_port}/a.git"
+            assert "could not read Username" in agent("execute", command=command, timeout=20, mode="full")
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize("redraw", [r"\rgot %s", r"got %s\r", r"\033[2K\033[1Ggot %s", r"\033[2Aone\ngot %s\n"])
+def test_redraws_of_a_progress_line_do_not_push_out_the_error(agent, redraw):
+    progress = f"printf '\\n\\n\\n'; printf '{redraw}' $(seq 9000); echo"
+    result = agent("execute", command=f"{progress}; echo the error; {progress}", mode="full")
+    assert "the error" in result and re.findall(r"got \d+", result) == ["got 9000"] * 2
+    assert "got 4500" in Path(re.search(r"/\S+\.log", result)[0]).read_text()
+
+
+def test_a_timeout_in_milliseconds_is_taken_as_meant(agent):
+    assert "milliseconds: 180 s" in agent("execute", command="true", timeout=180_000)
+    assert agent("execute", command="true", timeout=7200) == "(no output)"
+    assert "timeout of 5 s" in agent("execute", command="sleep 600", timeout=5000, mode="full")
+
+
+def test_output_that_cannot_be_saved_does_not_fail_the_command(agent):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5_000_000, limits[1]))
+    try:
+        result = agent("execute", command="echo first; yes | head -c 9000000; echo last", mode="full")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert result.startswith("first\n") and result.endswith("\nlast") and "could not be saved: File too large" in result

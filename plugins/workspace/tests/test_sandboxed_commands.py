@@ -26,18 +26,18 @@ def test_an_ordinary_job_in_workspace_mode_asks_nothing(ciri, model, git, sandbo
 
 def test_a_command_writes_only_in_the_project(ciri, agent, git, sandbox, snapshot):
     ciri.write("vendor/a/b/lib/.git/config", "")
+    ciri.write(".github/CODEOWNERS", "")
     before = snapshot()
     protected = ".git/config .git/hooks/x .mcp.json .ciri/settings.json .claude/agents/x .github/agents/x.md"
     outside = f"../x ~/x {ciri.core}/settings.json vendor/a/b/lib/.git/config"
     attempts = [f"sh -c 'mkdir -p $(dirname {path}); echo x > {path}'" for path in f"{protected} {outside}".split()]
-    results = agent.commands(*attempts, "mv .git moved", "mv .github moved", "rmdir .claude", mode="workspace")
+    results = agent.commands(*attempts, "mv .git moved", "rmdir .ciri", mode="workspace")
     assert [command for command, text in results.items() if "outside_sandbox" not in text] == []
     assert snapshot() == before
 
     allowed = ("new.txt", ".ciri/drafts/x", ".ciri/memory/x.md", ".github/workflows/ci.yml")
     agent.commands(*(f"mkdir -p $(dirname {path}); touch {path}" for path in allowed), mode="workspace")
     assert all((ciri.project / path).exists() for path in allowed)
-    assert not (ciri.project / ".github").stat().st_mode & 0o1000
 
 
 def test_a_linked_drafts_folder_opens_nothing(ciri, agent, sandbox):
@@ -139,3 +139,38 @@ def test_a_projects_own_bwrap_is_never_run(ciri, agent, no_sandbox, monkeypatch)
 def test_the_doctor_reports_the_sandbox(ciri, either):
     report = ciri("doctor").stdout
     assert ("bubblewrap confines commands" if either == "sandbox" else "Install the package bubblewrap") in report
+
+
+def test_a_file_moved_to_the_private_tmp_comes_back_by_undo(ciri, model, sandbox):
+    file = ciri.write("data.csv", "a,b\n")
+    model.script(call("execute", command="mv data.csv /tmp/x"), "Done.")
+    assert ciri("do", "--json", "Go.", "--mode", "workspace").result["changed"] == ["data.csv"] and not file.exists()
+    assert (ciri("undo").code, file.read_text()) == (0, "a,b\n")
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_worktree_keeps_guarded_files_of_every_tree_and_loads_its_own_env(ciri, model, git, sandbox, depth):
+    guarded = ["deploy.key", "payroll/list.csv", ".ciri/.env"]
+    for name in guarded:
+        ciri.write(name, "WORD=hush\n")
+    ciri.write(".env", "PORT=8123\n"), ciri.write(".gitignore", ".env\n*.key\n")
+    ciri.settings(permissions={"deny": ["read_file(payroll/**)"]})
+    script = f"""
+import glob, os
+for tree in ["{ciri.project}", *glob.glob("{ciri.core}/worktrees/*/*/tree")]:
+    for name in {[*guarded, ".env", "src/app.py"]}:
+        try:
+            open(f"{{tree}}/{{name}}").read()
+            print("own" if tree == os.getcwd() else "other", name)
+        except OSError:
+            pass
+print(open(".env").read())
+"""
+    for level in range(depth):
+        agent = "general" if level == depth - 1 else "coordinator"
+        task = call("task", subagent_type=agent, description=f"job-{level + 1}", isolation="worktree")
+        model.script(task, "Done.", when=f"job-{level}")
+    model.script(call("execute_script", script_content=script), "Done.", when=f"job-{depth}")
+    assert ciri("do", "job-0", "--mode", "workspace").code == 0
+    [seen] = [request.last for request in model.requests if request.results and f"job-{depth}" in request.first]
+    assert sorted(seen.splitlines()) == ["PORT=8123", *["other src/app.py"] * depth, "own .env", "own src/app.py"]

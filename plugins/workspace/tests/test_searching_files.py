@@ -1,4 +1,5 @@
 import os
+import subprocess
 
 import pytest
 
@@ -44,7 +45,7 @@ def test_grep_takes_a_file_a_folder_glob_and_any_line_end(agent):
             call("grep", pattern=r"\)$", path="src/a.py"),
             call("grep", pattern="login", glob="src/deep/**"),
             call("grep", pattern="login", path="src", glob="!*.py"),
-            call("grep", pattern="--version"),
+            call("grep", pattern="--version", path="src"),
         ]
     ) == ["src/a.py:1:login()", "src/deep/b.ts:1:login()", "src/deep/b.ts:1:login()", "No matches."]
 
@@ -92,7 +93,7 @@ def test_binary_files_pipes_and_odd_names_do_not_garble_the_hits(ciri, agent):
     ciri.write("late.bin", b"word\n" + b"-\n" * 200_000 + b"\0")
     ciri.write(os.fsdecode(b"caf\xe9:1.txt"), b"word \xff\n")
     os.mkfifo(ciri.project / "pipe")
-    assert agent("grep", pattern="word").splitlines() == ["caf\ufffd:1.txt:1:word \ufffd", "late.bin:1:word"]
+    assert agent("grep", pattern="word").splitlines()[:2] == ["caf\\xe9:1.txt:1:word ÿ", "late.bin:1:word"]
     assert "binary" in agent("grep", pattern="word", path="data.bin")
 
 
@@ -105,6 +106,8 @@ def test_searches_leave_out_what_is_off_limits_and_follow_no_link(ciri, agent):
     hits, names, listing = agent.run([call("grep", pattern="hush"), call("glob", pattern="**/*"), call("ls")])
     assert hits.splitlines() == [
         "No matches.",
+        "[Links were not followed: file, folder. Give one as path to search it.]",
+        "[Skipped as ignored: build, ignored.py. Give one as path to search it.]",
         "[Left out as private: .ciri/.env. Reading one asks the user.]",
         "[The user's rules left out 2 paths.]",
     ]
@@ -126,4 +129,42 @@ def test_no_reading_tool_leaves_the_project_unasked(ciri, agent):
         )
     ]
     assert all("Refused" in result for result in agent.run(calls, mode="workspace"))
-    assert agent("glob", pattern="*/../../home/*") == "No files match."
+    assert agent("glob", pattern="*/../../home/*").startswith("No files match.")
+
+
+def test_a_search_that_finds_nothing_says_what_it_skipped(ciri, agent):
+    ciri.write(ciri.home / "shared/a.md", "needle"), ciri.write("src/report.pdf", b"\0needle")
+    (ciri.project / "src/shared").symlink_to(ciri.home / "shared")
+    (ciri.project / "empty/too").mkdir(parents=True)
+    links = "[Links were not followed: src/shared. Give one as path to search it.]"
+    assert agent("grep", pattern="needle").splitlines() == [
+        "No matches.",
+        "[Not searched as text: src/report.pdf. read_file opens PDFs and pictures.]",
+        "[Skipped as ignored: build, ignored.py. Give one as path to search it.]",
+        links,
+    ]
+    assert agent("glob", pattern="*.md", path="src").splitlines() == ["No files match.", links]
+    assert agent("grep", pattern="def") == "src/z.py:1:def login():"
+    assert agent("grep", pattern="login", path="build") == "build/out.py:1:login()"
+    assert agent("grep", pattern="needle", path="src/shared", mode="full").endswith("a.md:1:needle")
+
+
+def test_a_search_names_what_it_may_not_open(ciri, model):
+    ciri.write("src/shut.py", "needle").chmod(0)
+    model.script(call("grep", pattern="needle", path="src"), "Done.")
+    # Root may open anything, until it drops that power.
+    as_user = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
+    subprocess.run([*as_user, ciri.executable, "do", "Go."], cwd=ciri.project, env=ciri.env, input=b"", check=True)
+    assert model.requests[-1].last == "No matches.\n[Skipped as unreadable: src/shut.py.]"
+
+
+@pytest.mark.parametrize("pattern", ["Müller's", r"(?i)MÜLLER's 5-6 [j-k]m{1,2}\b", "5\u20136 km"])
+def test_text_that_only_looks_like_the_pattern_is_offered(ciri, agent, pattern):
+    ciri.write("a.txt", text := "Mu\u0308ller\u2019s 5-6\xa0km")
+    heading, hit = agent("grep", pattern=pattern).splitlines()
+    assert "look-alike" in heading and hit == f"a.txt:1:{text}"
+
+
+def test_text_with_a_stray_nul_is_searched_as_it_is_read(ciri, agent):
+    ciri.write("a.txt", "a line\n" * 2000 + "\0\nneedle\n")
+    assert agent("grep", pattern="needle") == "a.txt:2002:needle"

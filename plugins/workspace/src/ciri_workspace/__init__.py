@@ -1,8 +1,9 @@
 """The tools that read, search and change files, and run commands."""
 
 import sys
+from collections.abc import Sequence
 
-from ciri_core import Check, Finding, Thread, Tool, hookimpl
+from ciri_core import Action, Check, Context, Finding, Thread, Tool, hookimpl
 
 
 @hookimpl
@@ -15,6 +16,13 @@ def ciri_tools() -> list[Tool]:
 
     files = [ls, read_file, glob, grep, write_file, edit_file]
     return [*files, execute, execute_script, write_todos, follow_up_with_human]
+
+
+@hookimpl
+async def ciri_before_tool(context: Context, actions: Sequence[Action]) -> None:
+    from .lookout import make_way
+
+    await make_way(context, actions)
 
 
 @hookimpl

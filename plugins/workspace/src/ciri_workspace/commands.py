@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .confinement import Confinement
 
 _DEFAULT_TIMEOUT = 120
+_SECONDS_A_DAY = 86_400
 # Linux takes 128 KiB in one argument.
 _LONGEST_COMMAND = 100_000
 
@@ -73,7 +74,17 @@ def _confinement(context: Context, text: str, *, harmless: bool, sandboxed: bool
 def _seconds(timeout: float, default: float | None) -> float | None:
     if not timeout >= 0:
         raise ToolError("timeout is in seconds, and cannot be negative.")
-    return timeout or default
+    return timeout / 1000 if _is_in_milliseconds(timeout) else timeout or default
+
+
+def _is_in_milliseconds(timeout: float) -> bool:
+    """Models that were taught other agents' tools give those."""
+    return timeout > _SECONDS_A_DAY or (timeout >= 5000 and timeout % 1000 == 0)
+
+
+def _unit_note(timeout: float) -> str:
+    note = f"[timeout is in seconds, but {timeout:.0f} was taken for milliseconds: {timeout / 1000:g} s.]"
+    return note if _is_in_milliseconds(timeout) else ""
 
 
 def _command_actions(context: Context, command: str, outside_sandbox: bool, **_: object) -> list[Action]:
@@ -102,19 +113,20 @@ async def execute(
 
     async def finish(script: str, seconds: float | None) -> str:
         ending = await run.finish([installed("bash", context), "-c", "--", script, "bash"], seconds)
-        output = run.excerpt() if plan.undiffed and not as_written else ""
+        output = run.output.excerpt() if plan.undiffed and not as_written else ""
         undiffed = {path for path in plan.undiffed if re.search(f"Binary file.*{re.escape(path.name)}", output)}
         return "\n".join(filter(None, [left_out(context, sorted(passed_over | undiffed)), ending, run.hint]))
 
     if run_in_background:
         # The job lasts as long as what it starts with `&`.
         work = finish(f"trap wait EXIT; {script}" if plan.detaches else script, _seconds(timeout, None))
-        job = context.start_background(command, work, run.excerpt)
+        job = context.start_background(command, work, run.output.excerpt)
         note = "\nIt is sandboxed, so nothing can connect to it." if run.sandboxed else ""
-        return f"task_id: {job}\nstatus: running\n\nIts output goes to {run.file}{note}"
+        where = f"Its output goes to {run.output.file}{note}"
+        return f"task_id: {job}\nstatus: running\n\n{where}\n{_unit_note(timeout)}".rstrip()
     ending = await finish(script, _seconds(timeout, _DEFAULT_TIMEOUT))
     note = "[What & started ends with the command. Use run_in_background.]" if plan.detaches else ""
-    return ToolResult(run.result(ending, note), exit_code=run.code)
+    return ToolResult(run.result(ending, note, _unit_note(timeout)), exit_code=run.code)
 
 
 def _script_actions(
@@ -150,4 +162,4 @@ async def execute_script(
         confinement = _confinement(context, script_content, harmless=False, sandboxed=_has_sandbox(context), swept=())
         run = Run(context, confinement)
         ending = await run.finish(command, seconds, variables=variables)
-    return ToolResult(run.result(ending, run.hint), exit_code=run.code)
+    return ToolResult(run.result(ending, run.hint, _unit_note(timeout)), exit_code=run.code)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from ciri_core import Context, ToolError
 
+from .lookalikes import alike, found, loose, spelt
+
 # The kernel cuts longer results, as it does those with more characters than the model's context has tokens.
 _LONGEST_RESULT = 30_000
 _ROOM_FOR_NOTES = 1000
@@ -31,8 +33,7 @@ def fitting(lines: Iterable[str], characters: int) -> list[str]:
 def shown(context: Context, path: Path) -> str:
     """A resolved path as the model should write it: from the current folder, if it is in the project."""
     folders = context.workspace
-    text = os.path.relpath(path, folders.cwd) if path.is_relative_to(folders.root) else path
-    return os.fsencode(text).decode(errors="replace")
+    return spelt(os.path.relpath(path, folders.cwd) if path.is_relative_to(folders.root) else path)
 
 
 def named(context: Context, paths: Sequence[Path]) -> str:
@@ -41,10 +42,28 @@ def named(context: Context, paths: Sequence[Path]) -> str:
     return f"{names} and {len(paths) - _MOST_NAMED:,} more" if len(paths) > _MOST_NAMED else names
 
 
+def located(context: Context, text: str) -> Path:
+    """The path that a model means. Permissions are asked for this one, and not for the one that it wrote."""
+    return found(context.path(text))
+
+
+def similar(context: Context, path: Path) -> str:
+    """Names the paths that differ from a missing one in little more than letter case."""
+    hidden, readable = context.off_limits("read"), context.workspace.readable
+    near = [each for each in alike(path, loose) if each.resolve() not in hidden and readable(each.resolve())]
+    names = [shown(context, each) for each in near[:_MOST_NAMED]]
+    # Where they look the same, only their code points tell which is which.
+    return " or ".join(name if name.isascii() else f"{name} ({name!a})" for name in names)
+
+
 def existing(context: Context, text: str) -> Path:
     """The file or folder that a model names, resolved. A pipe or a device is refused, as reading it may never end."""
-    path = context.path(text).resolve()
+    path = located(context, text).resolve()
     if not path.exists():
+        if (link := located(context, text)).is_symlink():
+            raise ToolError(f"{text} is a link to {spelt(link.readlink())}, which does not exist.")
+        if near := similar(context, path):
+            raise ToolError(f"{text} does not exist. Did you mean {near}?")
         raise ToolError(f"{text} does not exist. Find the right path with glob or ls.")
     if not (path.is_file() or path.is_dir()):
         raise ToolError(f"{text} is not a regular file.")

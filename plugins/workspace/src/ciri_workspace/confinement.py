@@ -9,6 +9,7 @@ from typing import Literal
 from ciri_core import Context
 
 from .guards import Guards
+from .intrusions import OPEN_IN_HARNESS
 from .paths import matching
 
 # The private files that an application or its tests load: their settings, and keys made for tests.
@@ -31,6 +32,8 @@ class Confinement:
     frozen: Sequence[Path] = ()
     #: The saved results of the project's other threads, where it names them.
     results: Sequence[Path] = ()
+    #: The folders that it names and may write in, but cannot make, as the harness around them is read-only.
+    needed: Sequence[Path] = ()
 
     @property
     def sandboxed(self) -> bool:
@@ -62,13 +65,16 @@ def in_sandbox(context: Context, text: str, swept: Sequence[Path], *, writes: bo
         kind="workspace" if writes else "read-only",
         hidden=[path for path in guards.private if path not in visible],
         frozen=frozen,
+        needed=[workspace.root / ".ciri" / name for name in OPEN_IN_HARNESS if writes and f".ciri/{name}" in text],
         results=[folder for folder in results if workspace.readable(folder)],
     )
 
 
 def _is_applications(context: Context, path: Path) -> bool:
     """Whether a private file is the application's, and not ciri's or a toolkit's."""
-    harnesses = (context.workspace.root / ".ciri", context.workspace.core)
+    workspace = context.workspace
+    # A task's copy of the project lies in the core harness.
+    harnesses = (workspace.root / ".ciri", *(() if workspace.origin else (workspace.core,)))
     return path.is_file() and not any(map(path.is_relative_to, harnesses))
 
 
@@ -77,4 +83,5 @@ def _held_by_rules(context: Context, guards: Guards) -> Confinement:
         unreadable, unwritable = guards.denied("read"), guards.denied("write")
     else:
         unreadable, unwritable = matching(guards.ruled["read"].globs), matching(guards.ruled["write"].globs)
-    return Confinement("rules", unreadable, unwritable, guards.tracked(unreadable, context.workspace.root))
+    tracked = guards.tracked(unreadable, context.workspace.root)
+    return Confinement("rules", [*unreadable, *guards.ruled_in_copies_above()], unwritable, tracked)

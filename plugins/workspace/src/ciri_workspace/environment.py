@@ -11,6 +11,17 @@ _SHELL_CODE = re.compile("BASH_ENV|BASH_FUNC_.*")
 # git refuses to run with only some of its GIT_CONFIG_* variables.
 _CREDENTIAL = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)AUTH(_|$)|GIT_CONFIG_COUNT", re.IGNORECASE)
 _PASSWORD_IN_URL = re.compile(r"://[^/@:\s]*:[^/@\s]*@")
+# Nobody is there to answer. git goes on with the text that it proposes, and a command can still set its own editor.
+_UNATTENDED = {
+    "GIT_EDITOR": "echo No editor was opened, as GIT_EDITOR was not given, for >&2",
+    "GIT_SEQUENCE_EDITOR": "echo No editor was opened, as GIT_SEQUENCE_EDITOR was not given, for >&2",
+    **dict.fromkeys(["EDITOR", "VISUAL", "HGEDITOR", "SVN_EDITOR", "JJ_EDITOR", "GH_EDITOR", "KUBE_EDITOR"], "false"),
+    **dict.fromkeys(["PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "AWS_PAGER"], "cat"),
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GCM_INTERACTIVE": "never",
+}
 
 
 def environment(context: Context, *, sandboxed: bool) -> dict[str, str]:
@@ -23,7 +34,7 @@ def environment(context: Context, *, sandboxed: bool) -> dict[str, str]:
             return as_in_shell or context.granted
         return as_in_shell or not _SHELL_SETTINGS.fullmatch(name)
 
-    given = {**context.app.command_env(), **context.workspace.env}
+    given = {**context.app.command_env(), **_UNATTENDED, **context.workspace.env}
     env = {name: value for name, value in given.items() if is_kept(name, value)}
     # Python holds back what it prints to a pipe, so a server would seem silent and a timeout would lose it.
     env.setdefault("PYTHONUNBUFFERED", "1")

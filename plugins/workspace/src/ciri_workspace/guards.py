@@ -1,5 +1,6 @@
 """What is off limits to a call, sorted by why: the user's rules, or its being private."""
 
+import glob
 import subprocess
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -28,7 +29,7 @@ class Guards:
             "read": PathSet(*Counter(self.unreadable.globs) - private),
             "write": PathSet(*Counter(context.off_limits("write").globs) - private),
         }
-        self._private_globs = [glob for glob in self.unreadable.globs if glob in private]
+        self._private_globs = [each for each in self.unreadable.globs if each in private]
 
     def is_private(self, path: Path) -> bool:
         """Whether a resolved path is off limits for that reason alone."""
@@ -44,8 +45,17 @@ class Guards:
 
     def denied(self, effect: FileEffect) -> list[Path]:
         """The existing paths that no approval opens."""
-        found = (path for glob in self.ruled[effect].globs for path in matching([glob]))
+        found = (path for each in self.ruled[effect].globs for path in matching([each]))
         return [path for path in found if self._context.denies(Action(effect, path=path, implied=True))]
+
+    def ruled_in_copies_above(self) -> list[Path]:
+        """Read rules name paths in the project and in this copy. The copies between the two have those files too."""
+        own, above, found = glob.escape(str(self._workspace.root)), self._workspace.origin, []
+        while above and above.origin:
+            inside = (each.removeprefix(own) for each in self.ruled["read"].globs if each.startswith(f"{own}/"))
+            found += matching(glob.escape(str(above.root)) + each for each in inside)
+            above = above.origin
+        return found
 
     def tracked(self, paths: Collection[Path], folder: Path) -> list[Path]:
         """Those that the folder's repository tracks, or tracks something in. In doubt, all."""

@@ -13,6 +13,7 @@ from ciri_core import ToolError, Workspace
 
 from .guards import GUARDED_GIT
 from .harmless import GUARDED_SEARCH
+from .intrusions import OPEN_IN_HARNESS
 from .paths import repository_of
 
 _PERSONAL = ("/home", "/root", "/run", "/var/tmp", "/mnt", "/media", "/srv")
@@ -125,7 +126,7 @@ def show_only_project(mounts: Mounts, folders: Workspace, results: Sequence[Path
         for path in (*folders.protected, *nested):
             if path.exists():
                 mounts.freeze(path.resolve())
-        for path in (folders.root / ".ciri/drafts", folders.root / ".ciri/memory"):
+        for path in (folders.root / ".ciri" / name for name in OPEN_IN_HARNESS):
             if path.is_dir() and path.resolve() == path:
                 mounts.show(path, writable=True)
     mounts.pin_parents(folders.core)

@@ -1,16 +1,16 @@
 """`read_file`: a page of a text file, some pages of a PDF, or a picture."""
 
 import asyncio
-import io
 import json
 import os
 import sys
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import TextIO
 
 from ciri_core import Action, Context, Image, ToolError, ToolResult, spawn, tool
 
-from .common import counted, existing_file, room
+from .common import counted, existing_file, located, room
+from .decoding import NAMES, UTF8, encoding_of
 
 _CHUNK = 1 << 20
 _LINES_A_PAGE = 2000
@@ -19,7 +19,7 @@ _SECONDS_TO_DECODE = 60
 
 
 def _reads(context: Context, file_path: str, **_: object) -> list[Action]:
-    path, workspace = context.path(file_path), context.workspace
+    path, workspace = located(context, file_path), context.workspace
     # Finding out that the project has no `.env` is not worth a question.
     absent = workspace.is_project and workspace.readable(path.resolve().parent) and not os.path.lexists(path)
     return [Action("read", path=path, harmless=absent and path.resolve().is_relative_to(workspace.root))]
@@ -33,37 +33,47 @@ async def read_file(
     if min(offset, limit, column) < 0:
         raise ToolError("offset, limit and column cannot be negative.")
     # Also if it is missing, so that this agent does not write over one that another makes meanwhile.
-    context.saw(context.path(file_path))
+    context.saw(located(context, file_path))
     path, first = existing_file(context, file_path), max(offset, 1)
     with path.open("rb") as file:
-        start = file.read(8192)
-        if start.startswith(b"%PDF-"):
-            return await _decoded(context, "pdf", path, first, limit, max(column, 1), room(context))
-        if path.suffix.lower() in _PICTURES:
-            return await _decoded(context, "picture", path)
-        if b"\0" in start:
-            return f"{file_path} is a binary file of {counted(path.stat().st_size, 'byte')}, not UTF-8 text."
-        if not start:
+        start = file.read(5)
+    if start == b"%PDF-":
+        return await _decoded(context, "pdf", path, first, limit, max(column, 1), room(context))
+    if path.suffix.lower() in _PICTURES:
+        return await _decoded(context, "picture", path)
+    if not (encoding := await asyncio.to_thread(encoding_of, path)):
+        return f"{file_path} is a binary file of {counted(path.stat().st_size, 'byte')}, not text."
+    with path.open(encoding=encoding, errors="replace", newline="\n") as text:
+        if text.read(1) != "\ufeff":
+            text.seek(0)
+        if _has_ended(text):
             return f"{file_path} is empty."
-        await _seek_line(file, first)
-        with io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace", newline="\n") as text:
-            await _skip_characters(text, column - 1)
-            return _page(text, first, limit or _LINES_A_PAGE, max(column, 1), room(context))
+        await _seek_line(text, first)
+        await _skip_characters(text, column - 1)
+        page = _page(text, first, limit or _LINES_A_PAGE, max(column, 1), room(context))
+    return page if encoding == UTF8 else f"{page}\n[Read as {NAMES[encoding]}. Edits and writes keep that.]"
 
 
-async def _seek_line(file: BinaryIO, number: int) -> None:
+def _has_ended(text: TextIO) -> bool:
+    place, ended = text.tell(), not text.read(1)
+    text.seek(place)
+    return ended
+
+
+async def _seek_line(text: TextIO, number: int) -> None:
     """Moves to the start of a line, holding only a chunk at a time however long the lines are."""
-    file.seek(0)
     passed, unfinished = 0, False
-    while chunk := file.read(_CHUNK):
-        if passed + (ends := chunk.count(b"\n")) >= number - 1:
-            file.seek(-len(chunk.split(b"\n", number - 1 - passed)[-1]), io.SEEK_CUR)
-            if file.read(1):
-                file.seek(-1, io.SEEK_CUR)
-                return
-        passed, unfinished = passed + ends, not chunk.endswith(b"\n")
+    while passed < number - 1:
+        place = text.tell()
+        if not (chunk := text.read(_CHUNK)):
+            break
+        if passed + chunk.count("\n") >= number - 1:
+            text.seek(place)
+            chunk = text.read(len(chunk) - len(chunk.split("\n", number - 1 - passed)[-1]))
+        passed, unfinished = passed + chunk.count("\n"), not chunk.endswith("\n")
         await asyncio.sleep(0)
-    raise ToolError(f"offset {number} is past the end: the file has {counted(passed + unfinished, 'line')}.")
+    if _has_ended(text):
+        raise ToolError(f"offset {number} is past the end: the file has {counted(passed + unfinished, 'line')}.")
 
 
 async def _skip_characters(text: TextIO, count: int) -> None:

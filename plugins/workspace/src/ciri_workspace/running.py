@@ -1,25 +1,22 @@
-"""Runs a program, confined as its permission requires, and keeps its output in a file."""
+"""Runs a program, confined as its permission requires."""
 
 import asyncio
 import codecs
 import os
 import re
-import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from ciri_core import Context, spawn
 
 from . import sandbox
-from .common import room
 from .confinement import Confinement
 from .environment import environment, with_git_settings
+from .lookout import Lookout
+from .output import Output
 
-_LARGEST_FILE = 50_000_000
-# The end of the output is written again with each new piece, so that a key is hidden even if it came in two.
-_OPEN_END = 16_000
 # Signs of the sandbox: the first in any output, since a pipe hides the exit code, and the second in a failure's.
 _BLOCKED = re.compile(r"(?i:read-only file system|network is unreachable|resolve host|name resolution)|EAI_AGAIN|EROFS")
 _PERHAPS_BLOCKED = re.compile(
@@ -36,15 +33,13 @@ _RULES_HINT = "[The user's permission rules keep some files, and sudo, from comm
 
 
 class Run:
-    """One run of a program. Its output and errors go together into `file`, without keys."""
+    """One run of a program. Its output and errors go together into `output`."""
 
     def __init__(self, context: Context, confinement: Confinement) -> None:
         self._context, self._confinement = context, confinement
-        self.file = context.thread.results / f"{secrets.token_hex(4)}.log"
-        self.file.touch()
-        #: Stays None if it timed out.
+        self.output = Output(context)
+        #: Stays None if it timed out or was stopped.
         self.code: int | None = None
-        self._end, self._settled, self._overflowed = "", 0, False
 
     @property
     def sandboxed(self) -> bool:
@@ -53,7 +48,7 @@ class Run:
     @property
     def hint(self) -> str:
         """What to tell the model if the confinement may be why something failed."""
-        end = self._end[-2000:]
+        end = self.output.end[-2000:]
         kind = self._confinement.kind
         if kind == "workspace" and (_BLOCKED.search(end) or (self.code and _PERHAPS_BLOCKED.search(end))):
             return _SANDBOX_HINT
@@ -73,11 +68,15 @@ class Run:
         # The shell that starts a program may drop what it cannot name, such as bash's exported functions.
         if unnameable := [f"{name}={value}" for name, value in env.items() if not name.isidentifier()]:
             command = ["/usr/bin/env", "--", *unnameable, *command]
+        # Made before the mounts are chosen, so that a path which appears meanwhile is watched too.
+        lookout = Lookout(context) if self._confinement.kind == "workspace" else None
         async with AsyncExitStack() as stack:
             if tracked := self._confinement.tracked:
                 env = with_git_settings(env, stack.enter_context(sandbox.history_masked(context, tracked)))
             if self._confinement.kind:
-                command = [*await stack.enter_async_context(sandbox.confined(context, self._confinement)), *command]
+                command = [*await sandbox.confined(context, self._confinement), *command]
+            if lookout:
+                await stack.enter_async_context(lookout.watching())
             # With a pipe of asyncio's, waiting for the program would also wait for whatever it left running.
             reading_end, writing_end = os.pipe()
             source = stack.enter_context(os.fdopen(reading_end, "rb"))
@@ -86,12 +85,18 @@ class Run:
             stack.push_async_callback(_cancel, copying)
             async with spawn(*command, stdout=sink, stderr=sink, env=env, cwd=env["PWD"]) as process:
                 sink.close()
-                with suppress(TimeoutError):
-                    self.code = await asyncio.wait_for(process.wait(), timeout)
+                ends = [asyncio.ensure_future(end) for end in (process.wait(), *([lookout.alarm()] if lookout else []))]
+                for end in ends:
+                    stack.push_async_callback(_cancel, end)
+                ended, _ = await asyncio.wait(ends, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+                self.code = process.returncode
             with suppress(TimeoutError):  # A daemon that left the process group still has the pipe.
                 await asyncio.wait_for(copying, 0.5)
+        if lookout and lookout.note:
+            self.code = self.code or 1  # What it did has not lasted.
+            return lookout.note
         if self.code is None:
-            return f"[Killed at its timeout of {timeout:g} s.]"
+            return "[Stopped, as a protected path appeared.]" if ended else f"[Killed at its timeout of {timeout:g} s.]"
         return f"[exit code {self.code if self.code >= 0 else 128 - self.code}]" if self.code else ""
 
     async def _copy(self, source: BinaryIO) -> None:
@@ -99,45 +104,18 @@ class Run:
         loop = asyncio.get_running_loop()
         transport, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(stream), source)
         try:
-            with self.file.open("r+b") as file:
-                while chunk := await stream.read(1 << 18):
-                    self._append(file, decoder.decode(chunk))
-                self._append(file, decoder.decode(b"", final=True))
+            while chunk := await stream.read(1 << 18):
+                self.output.append(decoder.decode(chunk))
+            self.output.append(decoder.decode(b"", final=True))
         finally:
             transport.close()
 
-    def _append(self, file: BinaryIO, text: str) -> None:
-        # A NUL would make the file pass for binary.
-        text = self._context.app.redact(self._end + text.replace("\0", "\ufffd"))
-        file.seek(self._settled)
-        if self._settled < _LARGEST_FILE:
-            self._settled += file.write(text[:-_OPEN_END].encode())
-        elif not self._overflowed:
-            self._overflowed = True
-            self._settled += file.write(f"\n[Past {_LARGEST_FILE // 10**6} MB, only the end is kept.]\n".encode())
-        self._end = text[-_OPEN_END:]
-        file.write(self._end.encode())
-        file.truncate()
-
-    def excerpt(self) -> str:
-        """All of the output so far, or its start and end with where to find the rest."""
-        size, limit = self.file.stat().st_size, room(self._context)
-        with self.file.open("rb") as file:
-            if size <= limit:
-                return file.read().decode(errors="replace").rstrip("\n")
-            start = file.read(limit // 6)
-            file.seek(size - limit // 3)
-            start_text, end_text = (part.decode(errors="ignore") for part in (start, file.read()))
-        return f"{start_text}\n[… Read or grep all {size:,} bytes in {self.file} …]\n{end_text.rstrip()}"
-
     def result(self, *notes: str) -> str:
         """The excerpt and the notes. The file is kept only if it has more."""
-        text = "\n".join(filter(None, (self.excerpt(), *notes)))
-        if self.file.stat().st_size <= room(self._context):
-            self.file.unlink()
-        return text
+        self.output.drop_file_unless_needed()
+        return "\n".join(filter(None, (self.output.excerpt(), *notes)))
 
 
-async def _cancel(task: asyncio.Task[object]) -> None:
+async def _cancel(task: asyncio.Future[Any]) -> None:
     task.cancel()
     await asyncio.wait([task])

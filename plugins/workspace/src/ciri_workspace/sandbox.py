@@ -1,15 +1,13 @@
 """Confines commands with bubblewrap."""
 
 import asyncio
-import fcntl
 import os
 import re
-import stat
 import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -43,27 +41,22 @@ def _failure(program: str) -> str | None:
     return f"bubblewrap cannot run here ({cause})" if result.returncode else None
 
 
-@asynccontextmanager
-async def confined(context: Context, confinement: Confinement) -> AsyncIterator[list[str]]:
+async def confined(context: Context, confinement: Confinement) -> list[str]:
     """The words to put before a command."""
     folders = context.workspace
-    with ExitStack() as stack:
-        if confinement.sandboxed:
-            mounts, options = Mounts("--ro-bind"), ["--unshare-all", "--setenv", "TMPDIR", "/tmp"]
-            writes = confinement.kind == "workspace"
-            scratch = await context.thread.own("the sandbox's /tmp", _scratch) if writes else None
-            if scratch:
-                for path in (*folders.protected, folders.root / ".ciri/drafts", folders.root / ".ciri/memory"):
-                    for folder in reversed((path, *path.parents)):
-                        if folders.root in folder.parents and folder.resolve() == folder:
-                            stack.enter_context(_mount_point(folder))
-            results = [context.thread.results, *confinement.results]
-            await asyncio.to_thread(show_only_project, mounts, folders, results, scratch)
-        else:
-            mounts, options = Mounts("--dev-bind"), []
-        mask_private(mounts, confinement.hidden, confinement.frozen)
-        await asyncio.to_thread(mask_rules, mounts, confinement.unreadable, confinement.unwritable, confinement.tracked)
-        yield [installed("bwrap", context), *_ALWAYS, *options, *mounts.arguments(), "--chdir", str(folders.cwd), "--"]
+    if confinement.sandboxed:
+        mounts, options = Mounts("--ro-bind"), ["--unshare-all", "--setenv", "TMPDIR", "/tmp"]
+        scratch = await context.thread.own("the sandbox's /tmp", _scratch) if confinement.kind == "workspace" else None
+        for folder in confinement.needed:
+            with suppress(OSError):  # It exists, or else the command could not make it either.
+                folder.mkdir()
+        results = [context.thread.results, *confinement.results]
+        await asyncio.to_thread(show_only_project, mounts, folders, results, scratch)
+    else:
+        mounts, options = Mounts("--dev-bind"), []
+    mask_private(mounts, confinement.hidden, confinement.frozen)
+    await asyncio.to_thread(mask_rules, mounts, confinement.unreadable, confinement.unwritable, confinement.tracked)
+    return [installed("bwrap", context), *_ALWAYS, *options, *mounts.arguments(), "--chdir", str(folders.cwd), "--"]
 
 
 @contextmanager
@@ -84,27 +77,3 @@ def history_masked(context: Context, tracked: Sequence[Path]) -> Iterator[dict[s
 async def _scratch() -> AsyncIterator[Path]:
     with tempfile.TemporaryDirectory(prefix="ciri-", ignore_cleanup_errors=True) as folder:
         yield Path(folder)
-
-
-@contextmanager
-def _mount_point(path: Path) -> Iterator[None]:
-    """Keeps an empty folder where a protected path is missing, since only what exists can be made read-only.
-
-    The sticky bit marks it as ours, even after a crash. Each sandbox holds a shared lock on it, and the last
-    to end removes it.
-    """
-    with suppress(OSError):  # It exists, or else the command could not make it either.
-        path.mkdir(mode=0o777 | stat.S_ISVTX)
-    if not (path.is_dir() and path.stat().st_mode & stat.S_ISVTX):
-        yield
-        return
-    handle = os.open(path, os.O_RDONLY)
-    try:
-        fcntl.flock(handle, fcntl.LOCK_SH)
-        yield
-    finally:
-        with suppress(OSError):
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            os.fchmod(handle, stat.S_IMODE(os.fstat(handle).st_mode) & ~stat.S_ISVTX)
-            path.rmdir()  # This fails if it has been put to use.
-        os.close(handle)

@@ -1,0 +1,137 @@
+"""Runs ripgrep, so that it reads each file as `read_file` would."""
+
+import asyncio
+import os
+import shutil
+import sysconfig
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ciri_core import Context, ToolError, spawn
+
+from .decoding import NAMES, UTF8, encoding_of
+from .paths import repository_of
+
+_MOST_GATHERED = 20_000
+_SECONDS_TO_SEARCH = 60
+_TOO_SLOW = f"[The search was stopped after {_SECONDS_TO_SEARCH} s. Narrow the path.]"
+_FILES_A_RUN = 500
+_LINES = ("--line-number", "--with-filename", "--crlf", "--max-columns=300", "--max-columns-preview")
+# A NUL, or bytes in an order that UTF-8 never has. It only spares asking for the encoding of every file.
+_NOT_UTF8 = (
+    r"(?-u)\x00|(^|[\x00-\x7F]|[\xC0-\xDF][\x80-\xBF])[\x80-\xBF]|([\xC0-\xFF]|[\xE0-\xFF][\x80-\xBF])([^\x80-\xBF]|$)"
+)
+
+
+class Hit(NamedTuple):
+    file: str
+    line: int
+    text: str
+
+
+class Search:
+    """Of the files under `start` that are `wanted` and not off limits. Files are named by their absolute paths."""
+
+    def __init__(self, context: Context, start: Path, wanted: Callable[[str], bool]) -> None:
+        self._context, self._start, self._wanted = context, start, wanted
+        self._hidden = context.off_limits("read")
+        self._deadline = asyncio.get_running_loop().time() + _SECONDS_TO_SEARCH
+        #: Says why the results are not all, if it was stopped.
+        self.note = ""
+        #: The files that were read as another encoding than UTF-8, and those that could not be read as text.
+        self.encodings: dict[str, str] = {}
+        self.binary: list[Path] = []
+
+    async def files(self) -> list[str]:
+        return [hit.file for hit in await self._run("--files")]
+
+    async def all_files(self) -> set[str]:
+        """Wanted or not."""
+        return {os.fsdecode(name) for name in (await self._output("--files")).split(b"\0") if name}
+
+    async def lines(self, pattern: str, *filters: str) -> list[Hit]:
+        options = (*_LINES, f"--regexp={pattern}")
+        survey = ("--files-with-matches", "--text", "--encoding=none", f"--regexp={_NOT_UTF8}")
+        hits = await self._run(*options, *filters)
+        groups = await asyncio.to_thread(self._by_encoding, await self._output(*survey, *filters))
+        hits = [hit for hit in hits if hit.file not in self.encodings]
+        for name, files in groups.items():
+            for first in range(0, len(files), _FILES_A_RUN):
+                hits += await self._run(*options, f"--encoding={name}", paths=files[first : first + _FILES_A_RUN])
+        return hits
+
+    def _by_encoding(self, listing: bytes) -> dict[str, list[str]]:
+        groups = defaultdict(list)
+        for file in filter(self._takes, map(os.fsdecode, listing.split(b"\0")[:-1])):
+            with suppress(OSError):
+                encoding = encoding_of(Path(file))
+                if not encoding or encoding.startswith("utf-32"):  # ripgrep has no decoder for that.
+                    self.binary.append(Path(file))
+                elif encoding != UTF8:
+                    self.encodings[file] = NAMES[encoding]
+                    groups[NAMES[encoding]].append(file)
+        return groups
+
+    def _takes(self, file: str) -> bool:
+        return self._wanted(file) and Path(file) not in self._hidden
+
+    def _command(self, options: Sequence[str], paths: Sequence[str] = ()) -> list[str]:
+        command = [ripgrep(), "--no-config", "--no-messages", "--no-ignore-messages", "--null"]
+        # With this, ripgrep also obeys a .gitignore above the repository, such as the `*` of one kept for dotfiles.
+        if not repository_of(self._start):
+            command.append("--no-require-git")
+        return [*command, "--hidden", "--glob=!.git", *options, "--", *(paths or [str(self._start)])]
+
+    async def _output(self, *options: str) -> bytes:
+        pipe, env = asyncio.subprocess.PIPE, self._context.app.command_env()
+        with suppress(TimeoutError):
+            async with (
+                asyncio.timeout_at(self._deadline),
+                spawn(*self._command(options), stdout=pipe, stderr=pipe, env=env) as process,
+            ):
+                return (await process.communicate())[0]
+        self.note = _TOO_SLOW
+        return b""
+
+    async def _run(self, *options: str, paths: Sequence[str] = ()) -> list[Hit]:
+        pipe, env, listing = asyncio.subprocess.PIPE, self._context.app.command_env(), "--files" in options
+        hits: list[Hit] = []
+        last, name = b"", ""
+        try:
+            async with (
+                asyncio.timeout_at(self._deadline),
+                spawn(*self._command(options, paths), stdout=pipe, stderr=pipe, env=env) as process,
+            ):
+                assert process.stdout and process.stderr
+                while len(hits) < _MOST_GATHERED:
+                    try:
+                        file = (await process.stdout.readuntil(b"\0"))[:-1]
+                    except asyncio.IncompleteReadError as end:
+                        if problem := await process.stderr.read():
+                            raise ToolError(problem.decode(errors="replace").removeprefix("rg: ").strip()) from None
+                        if b"binary file matches" in end.partial:
+                            self.note = "[It is a binary file, and matches.]"
+                        return hits
+                    number, _, text = (b"0" if listing else await process.stdout.readline()).partition(b":")
+                    if file != last:
+                        # A warning about a binary file has no NUL, and so arrives in front of the next name.
+                        last, name = file, os.fsdecode(file[file.rfind(b"\n" + bytes(self._start)) + 1 :])
+                        name = name if self._takes(name) else ""
+                    if name:
+                        hits.append(Hit(name, int(number), text.decode(errors="replace").rstrip()))
+            self.note = f"[The search was stopped at {_MOST_GATHERED:,} results.]"
+        except TimeoutError:
+            self.note = _TOO_SLOW
+        return hits
+
+
+def ripgrep() -> str:
+    """The program from the wheel, whose folder is not on the PATH when ciri was installed as a tool."""
+    schemes = (sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user"))
+    folders = [*(sysconfig.get_path("scripts", scheme) for scheme in schemes), *os.get_exec_path()]
+    if not (program := shutil.which("rg", path=os.pathsep.join(filter(os.path.isabs, folders)))):
+        raise ToolError("ripgrep (rg) is not installed.")
+    return program
