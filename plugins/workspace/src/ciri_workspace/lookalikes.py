@@ -31,6 +31,18 @@ def loose(text: str) -> str:
     return unicodedata.normalize("NFKC", plain(text)).casefold()
 
 
+def widened(regex: str) -> str:
+    """A regex whose literal characters also match their look-alikes. Escapes, sets and flags stay as they are."""
+
+    def widen(token: re.Match[str]) -> str:
+        twins = (chr(code) for code, twin in _PLAIN.items() if twin == plain(token[0]))
+        forms = {token[0], plain(token[0]), unicodedata.normalize("NFD", token[0]), *twins}
+        return f"(?:{'|'.join(sorted(forms)).replace('.', '[.]')})" if token[1] and len(forms) > 1 else token[0]
+
+    kept = r"\\[pPxu]\{.*?}|\\.|\[\^?]?(?:\[:\w+:]|\\.|[^]\\])*+]|\(\?[\w-]+|\{[\d, ]+}"
+    return re.sub(f"{kept}|([^.])", widen, unicodedata.normalize("NFC", regex))
+
+
 def alike(path: Path, form: Callable[[str], str]) -> list[Path]:
     """The existing paths that an absolute one may mean. At each level, the exact name comes before all others."""
     if os.path.lexists(path):

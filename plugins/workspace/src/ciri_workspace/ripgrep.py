@@ -43,7 +43,7 @@ class Search:
         self.note = ""
         #: The files that were read as another encoding than UTF-8, and those that could not be read as text.
         self.encodings: dict[str, str] = {}
-        self.binary: list[Path] = []
+        self.binary: set[Path] = set()
 
     async def files(self) -> list[str]:
         return [hit.file for hit in await self._run("--files")]
@@ -53,14 +53,16 @@ class Search:
         return {os.fsdecode(name) for name in (await self._output("--files")).split(b"\0") if name}
 
     async def lines(self, pattern: str, *filters: str) -> list[Hit]:
-        options = (*_LINES, f"--regexp={pattern}")
+        options = (*_LINES, f"--regexp={os.fsdecode(pattern.encode())}")  # It takes UTF-8 in any locale.
         survey = ("--files-with-matches", "--text", "--encoding=none", f"--regexp={_NOT_UTF8}")
         hits = await self._run(*options, *filters)
         groups = await asyncio.to_thread(self._by_encoding, await self._output(*survey, *filters))
-        hits = [hit for hit in hits if hit.file not in self.encodings]
+        again = {file for files in groups.values() for file in files}
+        hits = [hit for hit in hits if hit.file not in again]
         for name, files in groups.items():
             for first in range(0, len(files), _FILES_A_RUN):
-                hits += await self._run(*options, f"--encoding={name}", paths=files[first : first + _FILES_A_RUN])
+                batch = files[first : first + _FILES_A_RUN]
+                hits += await self._run(*options, "--text", f"--encoding={name}", paths=batch)
         return hits
 
     def _by_encoding(self, listing: bytes) -> dict[str, list[str]]:
@@ -69,10 +71,11 @@ class Search:
             with suppress(OSError):
                 encoding = encoding_of(Path(file))
                 if not encoding or encoding.startswith("utf-32"):  # ripgrep has no decoder for that.
-                    self.binary.append(Path(file))
-                elif encoding != UTF8:
+                    self.binary.add(Path(file))
+                    continue
+                groups[NAMES[encoding]].append(file)
+                if encoding != UTF8:
                     self.encodings[file] = NAMES[encoding]
-                    groups[NAMES[encoding]].append(file)
         return groups
 
     def _takes(self, file: str) -> bool:

@@ -5,14 +5,15 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from ciri_core import Action, Context, tool
+from ciri_core import Action, Context, ToolError, tool
 
 from .common import counted, existing, fitting, located, room, shown, similar
 from .guards import Guards, left_out
-from .lookalikes import found, loose, plain, spelt
+from .lookalikes import found, loose, plain, spelt, widened
 from .paths import matching
 from .ripgrep import Hit, Search
 from .skipped import skipped
@@ -84,11 +85,17 @@ async def grep(context: Context, pattern: str, path: str = ".", glob: str = "") 
     filters = [f"--type-add=wanted:{name}", "--type=wanted"] if re.fullmatch(r"[\w.*?]+", name, re.ASCII) else []
     search = Search(context, start, wanted := _matcher(plain, glob or "*", start, context.workspace.cwd))
     name_of = cache(lambda file: shown(context, Path(file)))
-    hits = [Hit(name_of(file), line, text) for file, line, text in await search.lines(pattern, *filters)]
+    exact, near = await search.lines(pattern, *filters), list[Hit]()
+    if not exact and not search.note and (wider := widened(pattern)) != pattern:
+        with suppress(ToolError):  # Not every regex can be widened.
+            near = await search.lines(wider, *filters)
+    hits = [Hit(name_of(file), line, text) for file, line, text in exact or near]
     hits.sort(key=lambda hit: (bool(_SECONDARY.search(hit.file)), not _DEFINITION.match(hit.text), hit))
     busiest = ", ".join(f"{file} ({count})" for file, count in Counter(hit.file for hit in hits).most_common(3))
     lines = [f"{hit.file}:{hit.line}:{hit.text}" for hit in hits]
     listing = _listing(context, lines, f"Narrow the search. Most are in {busiest[:300]}.")
+    if near:
+        listing = f"No exact matches. These differ in look-alike characters, such as quotes or accents:\n{listing}"
     if hits:
         others = {name_of(file): encoding for file, encoding in search.encodings.items()}
         read_as = [f"{file} as {others[file]}" for file in dict.fromkeys(hit.file for hit in hits) if file in others]

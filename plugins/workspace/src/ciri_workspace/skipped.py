@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from ciri_core import Context
@@ -22,7 +22,7 @@ def skipped(
     listed: Collection[str],
     wanted: Callable[[str], bool],
     nearly: Callable[[str], bool],
-    binary: Sequence[Path],
+    binary: Collection[Path],
 ) -> list[str]:
     """`listed` has the files that the search came across. `nearly` is a looser `wanted`."""
     entered = {str(folder) for name in set(map(os.path.dirname, listed)) for folder in (name, *Path(name).parents)}
