@@ -90,3 +90,20 @@ def test_completion_runs_nothing_that_the_projects_git_settings_name(ciri, compl
     ciri.write(".git/HEAD", "ref: refs/heads/main\n")
     assert complete("files", "a") == ["a.txt"]
     assert not (ciri.project / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [
+        ("my plan.md", r"my\ plan.md,"),
+        ("my plan.md", "'my plan.md'."),
+        ("Ada's plan", r"'Ada'\''s plan'"),
+        ("plan (2)", r"plan\ \(2\)."),
+        ("at 9.41\u202fAM.txt", "at\\ 9.41\u202fAM.txt"),
+    ],
+)
+def test_a_file_is_attached_as_a_terminal_writes_it_when_dragged(ciri, model, run, name, written):
+    ciri.write(name, "buy milk")
+    model.script("Done.")
+    run(f"See @files:{written} It's short.")
+    assert "buy milk" in model.requests[0].first

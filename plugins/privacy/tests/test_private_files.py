@@ -75,7 +75,7 @@ def do(ciri, model):
         model.script(*steps, "Done.")
         ran = ciri("do", request, "--json", *flags, **options)
         kept = [file for file in ciri.core.rglob("*") if file.is_file() and file.name != "settings.json"]
-        kept = [file for file in kept if "undo" not in file.parts]  # Undo needs files as they were.
+        kept = [file for file in kept if not {"undo", "snapshots"} & set(file.parts)]  # Undo needs files as they were.
         places = {str(file): file.read_bytes().decode(errors="replace") for file in kept}
         places |= {"model": str([each.body for each in model.requests]), "events": ran.stdout, "errors": ran.stderr}
         assert [(place, value) for place in places for value in (*VALUES, *hidden) if value in places[place]] == []

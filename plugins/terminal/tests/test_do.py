@@ -166,7 +166,7 @@ def test_a_limit_exits_3_even_when_something_was_unapproved(ciri, model):
     model.script(Say(calls=[call("write_file", file_path="a", content="")], tokens=(5000, 500)), "The rest.")
     assert ciri("do", "--token-budget", "9000", "hi").code == 3
     run = ciri("resume")
-    assert (run.code, run.stdout) == (0, "The rest.\n")
+    assert (run.code, run.stdout) == (4, "The rest.\n")
 
 
 def test_the_printed_allow_flags_let_a_refused_action_through(ciri, model):

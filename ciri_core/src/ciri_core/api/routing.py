@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from .thread import Thread
 
 _TARGET = re.compile(r'\s*@subagents:(?:"([^"]+)"|([^\s—–]+))\s*(?:[—–]|--?(?=\s|$))?\s*')  # noqa: RUF001
-_MENTION = re.compile(r'(?<![\w@])@(\w+):(?:"([^"]+)"|(\S+))')
+# Terminals write a dragged file in quotes or with backslashes, and leave a Mac screenshot's narrow space as it is.
+_MENTION = re.compile(r"""(?<![\w@])@(\w+):(?:"([^"]+)"|'((?:'\\''|[^'\n])+)'|((?:\\.|[\S\u202f])+))""")
 _PUNCTUATION = ".,;:!?)'`"
 
 
@@ -41,15 +42,21 @@ async def mentioned(thread: Thread, text: str) -> list[Attachment]:
         return []
     kinds = {mention.kind: mention for mention in reversed(thread.app.plugins.collect("ciri_mentions", app=thread.app))}
     attachments = []
-    for kind, quoted, bare in found:
+    for kind, double, single, bare in found:
         if kind in kinds:
-            # The sentence's punctuation is not part of the name, unless it is all of it, as in `@folders:.`
-            value = quoted or (bare if re.fullmatch(r"[./]+", bare) else bare.rstrip(_PUNCTUATION))
+            value = double or single.replace("'\\''", "'") or _unescaped(bare)
             try:
                 attachments.append(await kinds[kind].attach(thread, value))
             except Exception as error:
                 raise UsageError(f"@{kind}:{value}: {describe(error)}") from None
     return attachments
+
+
+def _unescaped(bare: str) -> str:
+    """The sentence's punctuation is not part of the name, unless it is all of it, as in `@folders:.`"""
+    if not re.fullmatch(r"[./]+", bare):
+        bare = re.sub(rf"(?<!\\)[{_PUNCTUATION}\u202f]+$", "", bare)
+    return re.sub(r"\\(\W)", r"\1", bare)
 
 
 async def route(thread: Thread, text: str, subagents: Sequence[Subagent], follow_up: bool) -> Route:

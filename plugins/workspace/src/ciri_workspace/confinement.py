@@ -84,4 +84,4 @@ def _held_by_rules(context: Context, guards: Guards) -> Confinement:
     else:
         unreadable, unwritable = matching(guards.ruled["read"].globs), matching(guards.ruled["write"].globs)
     tracked = guards.tracked(unreadable, context.workspace.root)
-    return Confinement("rules", [*unreadable, *guards.ruled_in_copies_above()], unwritable, tracked)
+    return Confinement("rules", unreadable, unwritable, tracked)

@@ -1,6 +1,5 @@
 """What is off limits to a call, sorted by why: the user's rules, or its being private."""
 
-import glob
 import subprocess
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -47,15 +46,6 @@ class Guards:
         """The existing paths that no approval opens."""
         found = (path for each in self.ruled[effect].globs for path in matching([each]))
         return [path for path in found if self._context.denies(Action(effect, path=path, implied=True))]
-
-    def ruled_in_copies_above(self) -> list[Path]:
-        """Read rules name paths in the project and in this copy. The copies between the two have those files too."""
-        own, above, found = glob.escape(str(self._workspace.root)), self._workspace.origin, []
-        while above and above.origin:
-            inside = (each.removeprefix(own) for each in self.ruled["read"].globs if each.startswith(f"{own}/"))
-            found += matching(glob.escape(str(above.root)) + each for each in inside)
-            above = above.origin
-        return found
 
     def tracked(self, paths: Collection[Path], folder: Path) -> list[Path]:
         """Those that the folder's repository tracks, or tracks something in. In doubt, all."""
