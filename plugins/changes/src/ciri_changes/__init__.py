@@ -17,6 +17,7 @@ from ciri_core import (
     Tool,
     ToolResult,
     Undone,
+    Workspace,
     hookimpl,
     one_line,
 )
@@ -48,10 +49,10 @@ def ciri_request(thread: Thread) -> None:
 
 @hookimpl(trylast=True)
 async def ciri_before_tool(context: Context, tool: Tool, actions: Sequence[Action]) -> None:
-    if _may_change_files_unseen(context, tool, actions):
+    for tree in _trees_to_watch(context, tool, actions):
         from .watching import watcher_of
 
-        await watcher_of(context).begin(context, " ".join(_shown(action) for action in actions))
+        await watcher_of(context, tree).begin(context, " ".join(_shown(action) for action in actions))
 
 
 @hookimpl(tryfirst=True)
@@ -66,10 +67,10 @@ async def ciri_after_tool(
     elif "__" in tool.name and not tool.only_reads:
         given = one_line(context.app.redact(json.dumps(arguments, ensure_ascii=False, default=str)), 100)
         _note(context, "called", f"{tool.name} {given}{' (failed)' * result.failed}")
-    if _may_change_files_unseen(context, tool, actions):
+    for tree in _trees_to_watch(context, tool, actions):
         from .watching import watcher_of
 
-        await watcher_of(context).end(context)
+        await watcher_of(context, tree).end(context)
 
 
 @hookimpl
@@ -116,11 +117,17 @@ async def ciri_finish(context: Context) -> None:
         await merge(context)
 
 
-def _may_change_files_unseen(context: Context, tool: Tool, actions: Sequence[Action]) -> bool:
+def _trees_to_watch(context: Context, tool: Tool, actions: Sequence[Action]) -> list[Workspace]:
     """File tools report their own writes, and all that a task does in its own copy is found when that is merged."""
-    if tool.file_argument or context.workspace.copy_for == context.task_id:
-        return False
-    return any(action.effect in ("write", "execute") and not (action.harmless or action.implied) for action in actions)
+    changing = [a for a in actions if a.effect in ("write", "execute") and not (a.harmless or a.implied)]
+    if tool.file_argument or not changing:
+        return []
+    own = project = context.workspace
+    while project.origin:
+        project = project.origin
+    # A toolkit's server runs in the project whoever calls it, and a command outside the sandbox can go there.
+    goes_there = "__" in tool.name or any(str(project.root) in _shown(action) for action in changing)
+    return [own] * (own.copy_for != context.task_id) + [project] * (goes_there and own is not project)
 
 
 def _shown(action: Action) -> str:

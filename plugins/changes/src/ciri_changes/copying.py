@@ -16,15 +16,13 @@ from pathlib import Path
 
 from ciri_core import CiriError
 
-from .git import git, make_git_folder, repository_path
 from .listing import DEPENDENCIES
+from .repositories import make_repository
 from .snapshot import Seen, Snapshot
 
 _MOST_COPIERS = 4
 # Tests often need ignored files, such as generated code. Build output is ignored too, and is not worth copying.
 _MOST_IGNORED_FILES, _MOST_IGNORED_BYTES = 2000, 100_000_000
-# The copies have the originals' times, so git need not read them all to see that they are the same.
-_GIT_SETTINGS = "[core]\nrepositoryformatversion = 0\ncheckStat = minimal\ntrustctime = false\n"
 
 
 def copy_tree(origin: Path, files: dict[str, Seen], copy: Snapshot) -> None:
@@ -43,14 +41,17 @@ def copy_tree(origin: Path, files: dict[str, Seen], copy: Snapshot) -> None:
     with ThreadPoolExecutor(count) as pool:
         parts = (plain[len(plain) * part // count : len(plain) * (part + 1) // count] for part in range(count))
         copied = pool.map(partial(_copy_files, origin, root), parts)
-        others = files.keys() - plain
-        for name in others:
-            with suppress(OSError):
-                _bring_other(origin / name, root / name)
-        _make_repository(origin, root)
+        _bring_surroundings(origin, root, copy.store.place)
+        make_repository(origin, root, copy.store.place)
+        for folder in filter(None, copy.listing.folders):
+            if os.path.lexists(f"{origin}/{folder}/.git"):
+                make_repository(origin / folder, root / folder, Path())
         for name, (original, made) in (item for stamps in copied for item in stamps.items()):
             if original == files[name][0]:
                 copy.files[name] = (made, *files[name][1:])
+    for name in files.keys() - plain:  # These come last, as an ignored folder may hold files that git tracks.
+        with suppress(OSError):
+            _bring_other(origin / name, root / name)
     copy.look_at(files.keys() - copy.files.keys())  # Links, ignored files, and what changed while it was copied.
 
 
@@ -75,7 +76,7 @@ def _copy_files(source: Path, target: Path, names: list[str]) -> dict[str, tuple
 
 def _bring_other(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    if source.name == "node_modules" and source.is_dir():
+    if source.is_dir() and (source.name == "node_modules" or (source.name in DEPENDENCIES and target.exists())):
         _link_packages(source, target)
     elif source.name in DEPENDENCIES or (source / "pyvenv.cfg").exists():
         target.symlink_to(source)
@@ -85,14 +86,17 @@ def _bring_other(source: Path, target: Path) -> None:
     elif source.is_dir():
         sizes = [path.lstat().st_size for path in islice(source.rglob("*"), _MOST_IGNORED_FILES)]
         if len(sizes) < _MOST_IGNORED_FILES and sum(sizes) <= _MOST_IGNORED_BYTES:
-            shutil.copytree(source, target, symlinks=True)
+            shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
 
 
 def _link_packages(source: Path, target: Path) -> None:
     """A workspace's own packages are relative links, which in the copy lead to the copy's."""
-    target.mkdir()
+    target.mkdir(exist_ok=True)
     for entry in source.iterdir():
-        if entry.is_symlink():
+        if os.path.lexists(target / entry.name):  # Git tracks it, or something in it.
+            if entry.is_dir() and not entry.is_symlink():
+                _link_packages(entry, target / entry.name)
+        elif entry.is_symlink():
             (target / entry.name).symlink_to(entry.readlink())
         elif entry.is_dir() and (entry.name.startswith("@") or entry.name == ".bin"):
             _link_packages(entry, target / entry.name)
@@ -100,19 +104,14 @@ def _link_packages(source: Path, target: Path) -> None:
             (target / entry.name).symlink_to(entry)
 
 
-def _make_repository(origin: Path, root: Path) -> None:
-    """One of its own, which borrows the original's objects. So nothing done in it reaches the user's."""
-    if not (origin / ".git").exists() or not (objects := repository_path(origin, "objects")):
-        return
-    make_git_folder(folder := root / ".git")
-    (folder / "objects/info/alternates").write_bytes(bytes(objects))
-    (folder / "config").write_text(_GIT_SETTINGS)
-    (folder / "packed-refs").write_bytes(git("for-each-ref", "--format=%(objectname) %(refname)", cwd=origin))
-    for name in ("HEAD", "index", "shallow", "info/exclude"):
-        if (file := repository_path(origin, name)) and file.is_file():
-            shutil.copy2(file, folder / name)
-    with (folder / "info/exclude").open("a") as exclude:  # A pattern such as `.venv/` does not match a link.
-        exclude.writelines(f"\n{name}" for name in sorted(DEPENDENCIES))
+def _bring_surroundings(origin: Path, root: Path, place: Path) -> None:
+    """From the folders above a project that is part of a repository: what is ignored, and what is installed."""
+    for source, target in zip(origin.parents[: len(place.parts)], root.parents, strict=False):
+        with suppress(OSError):
+            shutil.copy2(source / ".gitignore", target)
+        for name in DEPENDENCIES:
+            if (source / name).is_dir():
+                (target / name).symlink_to(source / name)
 
 
 def _editable_installs(origin: Path) -> Iterator[str]:

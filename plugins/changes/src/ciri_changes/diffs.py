@@ -15,7 +15,10 @@ def diff(name: str, before: Version | None, after: Version | None) -> str:
         return f"{name} changed, but was not kept\n"
     if before.matches(after):
         return ""
-    head = f"diff --git a/{name} b/{name}\n"
+    if before.is_link != after.is_link and None not in (before.content, after.content):
+        return diff(name, before, Version(None)) + diff(name, Version(None), after)
+    a, b = _quoted(f"a/{name}"), _quoted(f"b/{name}")
+    head = f"diff --git {a} {b}\n"
     if before.content is None or after.content is None:
         head += f"new file mode {_mode(after)}\n" if before.content is None else f"deleted file mode {_mode(before)}\n"
     elif before.mode and after.mode and _mode(before) != _mode(after):
@@ -24,11 +27,16 @@ def diff(name: str, before: Version | None, after: Version | None) -> str:
     if old == new:
         return head
     if b"\0" in old + new:
-        return f"{head}Binary files a/{name} and b/{name} differ\n"
-    source = "/dev/null" if before.content is None else f"a/{name}"
-    target = "/dev/null" if after.content is None else f"b/{name}"
+        return f"{head}Binary files {a} and {b} differ\n"
+    source = "/dev/null" if before.content is None else a
+    target = "/dev/null" if after.content is None else b
     lines = (line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in _hunks(old, new))
     return f"{head}--- {source}\n+++ {target}\n{''.join(lines)}"
+
+
+def _quoted(name: str) -> str:
+    escaped = re.sub(r'[\0-\x1f"\\]', lambda found: f"\\{ord(found[0]):03o}", name)
+    return name if escaped == name else f'"{escaped}"'
 
 
 def _hunks(before: bytes, after: bytes) -> list[str]:

@@ -43,6 +43,13 @@ def repository_path(root: Path, name: str) -> Path | None:
     return None if code else (root / os.fsdecode(output.rstrip(b"\n"))).resolve()
 
 
+def place_in_repository(root: Path) -> Path:
+    """A folder's path from its repository's top. One that is ignored, as by a home folder's, is no part of it."""
+    if (root / ".git").exists() or try_git("check-ignore", "--no-index", "--quiet", root, cwd=root)[0] != 1:
+        return Path()
+    return Path(os.fsdecode(git("rev-parse", "--show-prefix", cwd=root).removesuffix(b"\n")))
+
+
 def make_git_folder(folder: Path) -> None:
     for name in ("objects/info", "refs", "info"):
         (folder / name).mkdir(parents=True, exist_ok=True)

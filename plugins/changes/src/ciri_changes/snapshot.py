@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ciri_core import CiriError, write_atomically
 
 from .git import try_git
-from .listing import Listing, stamp
+from .listing import DEPENDENCIES, Listing, stamp
 from .store import Store, content_id
 
 LARGEST_FILE = 20_000_000
@@ -36,6 +36,7 @@ class Snapshot:
         self.always: set[str] = set()
         #: What a saved snapshot counts on: the rules on what is ignored, and the repository's objects.
         self._grounds: Any = None
+        self._store_version: list[int] = []
 
     def copy(self, root: Path) -> "Snapshot":
         """For a copy of the tree, whose folders and files have yet to be looked at."""
@@ -66,10 +67,12 @@ class Snapshot:
 
     def first_look(self) -> None:
         """Brings a loaded snapshot up to date, or takes a new one."""
+        self._store_version = self.store.version
         if self.files:
             self.look()
         if self._grounds != self._present_grounds() or not self.files:
-            tracked = try_git("ls-files", "-z", "--cached", "--ignored", "--exclude-standard", cwd=self.root)[1]
+            rules = ("--exclude-standard", *(f"--exclude={name}" for name in DEPENDENCIES))
+            tracked = try_git("ls-files", "-z", "--cached", "--ignored", *rules, cwd=self.root)[1]
             self.always = set(filter(None, os.fsdecode(tracked).split("\0")))
             lost = self.store.missing({id for _, _, id in self.files.values() if id})
             self.files = {path: seen for path, seen in self.files.items() if seen[2] and seen[2] not in lost}
@@ -100,6 +103,15 @@ class Snapshot:
             if not before or before[1:] != seen[1:] or (not seen[2] and abs(before[0]) != abs(seen[0])):
                 differences.append(Difference(path, before, seen))
         return differences
+
+    def keep_what_git_dropped(self) -> None:
+        """Copies the files whose contents went with a repository that was pruned or deleted."""
+        if self._store_version != (version := self.store.version):
+            self._store_version = version
+            lost = self.store.missing({id for _, _, id in self.files.values() if id})
+            dropped = {path for path, seen in self.files.items() if seen[2] in lost}
+            self.files = {path: seen for path, seen in self.files.items() if path not in dropped}
+            self.look_at(dropped)
 
     def look_at(self, paths: Iterable[str]) -> None:
         self.files |= self._keep(self._stat(paths)[0])

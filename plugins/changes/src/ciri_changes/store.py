@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ciri_core import App, write_atomically
 
-from .git import git, make_git_folder, repository_path
+from .git import git, make_git_folder, place_in_repository, repository_path
 
 
 def content_id(content: bytes) -> str:
@@ -45,10 +45,19 @@ class Store:
         return draft.replace(self._own / content_id(content)).name
 
     @cached_property
+    def place(self) -> Path:
+        """The project's folder, from the top of the repository that it is a part of."""
+        return place_in_repository(self._root)
+
+    @property
     def version(self) -> list[int]:
         """Changes when the repository may have dropped contents, or ignores other files."""
-        paths = (repository_path(self._root, name) for name in ("objects/pack", "info/exclude"))
-        return [path.stat().st_ctime_ns for path in paths if path and path.exists()]
+        return [path.stat().st_ctime_ns for path in self._telltales if path.exists()]
+
+    @cached_property
+    def _telltales(self) -> list[Path]:
+        own = (repository_path(self._root, name) for name in ("objects/pack", "info/exclude"))
+        return [*filter(None, own), *(folder / ".gitignore" for folder in self._root.parents[: len(self.place.parts)])]
 
     def read(self, ids: Iterable[str]) -> dict[str, bytes]:
         """Those that can still be had. The repository's are gone if a command deleted it."""
@@ -68,7 +77,8 @@ class Store:
 
     def git(self, *arguments: str, given: bytes, tree: str | None = None, fine: int = 0) -> bytes:
         """In a git folder of our own, which can read the project's objects."""
-        env = {"GIT_DIR": str(self._git_folder), "GIT_WORK_TREE": str(tree or self._root)}
+        top = str(tree or self._root).removesuffix(f"/{self.place}")  # The rules above the project hold in it.
+        env = {"GIT_DIR": str(self._git_folder), "GIT_WORK_TREE": top}
         return git(*arguments, cwd=Path(tree or self._root), given=given, env=env, fine=fine)
 
     @cached_property
@@ -78,7 +88,9 @@ class Store:
         make_git_folder(folder := self.folder / "git")
         objects, exclude = repository_path(self._root, "objects"), repository_path(self._root, "info/exclude")
         write_atomically(folder / "objects/info/alternates", bytes(objects) if objects else b"")
-        write_atomically(folder / "info/exclude", exclude.read_bytes() if exclude and exclude.is_file() else b"")
+        is_part = self.place.parts or (self._root / ".git").exists()
+        rules = exclude.read_bytes() if is_part and exclude and exclude.is_file() else b""
+        write_atomically(folder / "info/exclude", rules)
         return folder
 
 

@@ -113,7 +113,10 @@ def recalled(thread: Thread, digest: str, mode: int | None, path: Path) -> Versi
     with suppress(OSError):
         return Version((thread.backups / digest).read_bytes(), mode)
     now = read(path).content
-    return Version(now, mode) if now is not None and hashlib.sha256(now).hexdigest() == digest else None
+    if now is None or hashlib.sha256(now).hexdigest() != digest:
+        return None
+    _kept(thread, Version(now))  # An undo is about to replace it, and a redo needs it.
+    return Version(now, mode)
 
 
 def _kept(thread: Thread, version: Version | None) -> str:

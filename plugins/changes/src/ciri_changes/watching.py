@@ -38,8 +38,8 @@ def watchers(thread: Thread) -> dict[Path, "Watcher"]:
     return {}
 
 
-def watcher_of(context: Context) -> "Watcher":
-    known, workspace = context.thread.stash(watchers), context.workspace
+def watcher_of(context: Context, tree: Workspace | None = None) -> "Watcher":
+    known, workspace = context.thread.stash(watchers), tree or context.workspace
     if workspace.root not in known:
         known[workspace.root] = Watcher(context.thread, workspace)
     return known[workspace.root]
@@ -128,6 +128,7 @@ class Watcher:
         # The user may edit from another machine, which sets off no alarm. A command runs on this one.
         written_in = self._alarms.take()
         differences = self._snapshot.look(written_in if after_a_command else None)
+        self._snapshot.keep_what_git_dropped()
         self._alarms.watch(self._snapshot.listing.relisted)
         return differences
 

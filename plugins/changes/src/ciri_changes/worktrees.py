@@ -1,7 +1,9 @@
 """A task's own copy of a tree, what has changed in it, and how that would merge into another."""
 
+import os
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -20,6 +22,8 @@ class Merge:
     #: Each file as it is now, and as it would be.
     writes: dict[str, tuple[Version, Version]] = field(default_factory=dict)
     conflicts: list[str] = field(default_factory=list)
+    #: The folders that the task removed. They go if nothing is left in them.
+    emptied: set[Path] = field(default_factory=set)
 
     def __str__(self) -> str:
         return "".join(diff(name, *versions) for name, versions in self.writes.items())
@@ -32,22 +36,32 @@ class Merge:
             for name in sorted(self.writes, key=lambda name: self.writes[name][1].content is not None):
                 made = [str(folder) for folder in Path(name).parents if not (workspace.root / folder).is_dir()]
                 thread.record(wrote(thread, workspace, name, *self.writes[name], made), task_id)
-                put(workspace.root / name, self.writes[name][1])
                 done.append(name)
+                put(workspace.root / name, self.writes[name][1])
         except OSError:
             for name in reversed(done):
-                put(workspace.root / name, self.writes[name][0])
+                before, after = self.writes[name]
+                if not read(workspace.root / name).matches(before):
+                    put(workspace.root / name, before)
+                thread.record(wrote(thread, workspace, name, after, before, ()), task_id)
             raise
+        for folder in sorted(self.emptied, reverse=True):
+            with suppress(OSError):
+                (workspace.root / folder).rmdir()
 
 
 class Worktree:
     def __init__(self, thread: Thread, task_id: str) -> None:
         self._thread, self._task_id, self._store = thread, task_id, Store(thread.app)
         self._folder = thread.app.folders.core / "worktrees" / thread.id / task_id
-        self.root = self._folder / "tree"
         self._new, self._old = (self._folder.with_suffix(suffix) for suffix in (".new", ".old"))
         if self._old.exists() and self._new.exists() and not self._folder.exists():  # A crash came between two renames.
             self._new.rename(self._folder)
+
+    @property
+    def root(self) -> Path:
+        """A project that is part of a repository lies as deep in the copy as it did there."""
+        return self._folder / "tree" / os.fsdecode((self._folder / "place").read_bytes())
 
     @property
     def job(self) -> str | None:
@@ -74,22 +88,30 @@ class Worktree:
     def merge_into(self, root: Path, changes: dict[str, tuple[Seen | None, Version]], *, marked: bool = False) -> Merge:
         """With `marked`, a conflict is written too: with markers, or else as the task had it."""
         merge, bases = Merge(), self._bases(changes)
+        deleted = {root / name for name, (_, theirs) in changes.items() if theirs.content is None}
+        folders = {folder for path in deleted for folder in path.relative_to(root).parents}
+        merge.emptied = {folder for folder in folders if not (self.root / folder).is_dir()}
         for name, (seen, theirs) in sorted(changes.items()):
-            direct = is_reached_directly(root / name)
-            ours, base = read(root / name) if direct else Version(None), bases[name]
+            if theirs.content is not None and (taken := _in_the_way(root, name, deleted)):
+                aside = f"{taken}~{self._task_id}{name.removeprefix(taken)}"
+                merge.conflicts.append(f"{name} (yours is now {aside})" if marked else name)
+                merge.writes |= {aside: (Version(None), theirs)} if marked else {}
+                continue
+            ours, base = read(root / name) if is_reached_directly(root / name) else Version(None), bases[name]
             if not base and seen and ours.content is not None and _is_unchanged(root / name, ours, seen, self._folder):
                 base = ours
-            result = merged(base, ours, theirs) if base and direct else None
+            result = merged(base, ours, theirs) if base else None
             if not result or f"<<<<<<< {THEIR_SIDE}".encode() in (result.content or b"").splitlines():
                 merge.conflicts.append(name)
-                result = ((base and merged(base, ours, theirs, marked=True)) or theirs) if marked and direct else None
+                result = ((base and merged(base, ours, theirs, marked=True)) or theirs) if marked else None
             if result and not result.matches(ours):
                 merge.writes[name] = (ours, result)
         return merge
 
     def making(self, source: Snapshot, job: str) -> Callable[[], list[str]]:
         """The blocking work of copying the source as it is now. It returns the conflicts of work that was here."""
-        return partial(self._make, source.root, dict(source.files), source.copy(self._new / "tree"), job)
+        base = source.copy(self._new / "tree" / source.store.place)
+        return partial(self._make, source.root, dict(source.files), base, job)
 
     def _make(self, origin: Path, files: dict[str, Seen], base: Snapshot, job: str) -> list[str]:
         shutil.rmtree(self._new, ignore_errors=True)
@@ -99,6 +121,7 @@ class Worktree:
         merge = self.merge_into(base.root, self.changes()[0], marked=True) if self.job else Merge()
         for name, (_, version) in sorted(merge.writes.items(), key=lambda item: item[1][1].content is not None):
             put(base.root / name, version)
+        (self._new / "place").write_bytes(bytes(base.store.place))
         (self._new / "job").write_text(job)
         self._set_aside()
         self._new.rename(self._folder)
@@ -118,6 +141,15 @@ class Worktree:
     def _bases(self, changes: dict[str, tuple[Seen | None, Version]]) -> dict[str, Version | None]:
         contents = self._store.read(seen[2] for seen, _ in changes.values() if seen)
         return {name: version_of(seen, contents) for name, (seen, _) in changes.items()}
+
+
+def _in_the_way(root: Path, name: str, deleted: set[Path]) -> str | None:
+    """What keeps a file from being put there: a file or link in its folder's place, or a folder in its own."""
+    for folder in reversed(Path(name).parents):
+        if (path := root / folder).is_symlink() or path.is_file():
+            return None if path in deleted else str(folder)
+    inside = (root / name).rglob("*") if (root / name).is_dir() and not (root / name).is_symlink() else ()
+    return name if any(each not in deleted and (each.is_symlink() or not each.is_dir()) for each in inside) else None
 
 
 def _is_unchanged(path: Path, now: Version, seen: Seen, worktree: Path) -> bool:
