@@ -10,7 +10,17 @@ from .api.thread import Thread
 from .config.settings import MODES, Mode, Setting, Settings, SettingsGroup
 from .config.trust import Trust, TrustPart
 from .config.workspace import Folders, Workspace
-from .errors import CiriError, ContextFull, LimitReached, ModelError, Refusal, ToolError, Unavailable, UsageError
+from .errors import (
+    CiriError,
+    ContextFull,
+    LimitReached,
+    ModelError,
+    Refusal,
+    ToolError,
+    Unavailable,
+    UsageError,
+    Waiting,
+)
 from .files import read_env, read_json, source_files, write_atomically
 from .journal.entries import Assigned, Entry, Noted, Ran, Recorded, Undid, Wrote
 from .journal.records import RequestRecord, TaskRecord
@@ -126,6 +136,7 @@ __all__ = [
     "Usage",
     "UsageError",
     "User",
+    "Waiting",
     "Workspace",
     "Wrote",
     "excerpt",

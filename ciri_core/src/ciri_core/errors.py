@@ -73,6 +73,10 @@ class BudgetSpent(LimitReached):
         self.unit = unit
 
 
+class Waiting(CiriError):
+    """An agent's question is left for later. It is suspended, with those that wait for it, until it is resumed."""
+
+
 def describe(error: BaseException) -> str:
     """The cause in one phrase. Only unexpected errors need their type to make sense."""
     while isinstance(error, BaseExceptionGroup):

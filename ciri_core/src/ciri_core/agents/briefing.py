@@ -15,7 +15,7 @@ async def brief(task: Task) -> str:
     """Returns the system prompt, and adds the opening message unless the agent is resuming."""
     sections, assignment = [Section(task.agent.system_prompt)], task.conversation.assignment
     # The main agent only passes on a request that names its subagent, so it needs no model.
-    passes_it_on = assignment.direct and assignment.key not in task.conversation.memos
+    passes_it_on = assignment.program or (assignment.direct and assignment.key not in task.conversation.memos)
     if not passes_it_on and not task.model.small:
         sections += await task.runtime.plugins.resolve("ciri_prompt", Section, context=task.new_context())
     if not task.conversation.opening:
@@ -31,6 +31,7 @@ def _open(task: Task, notes: Sequence[str]) -> None:
     if task.parent and assignment.in_place_of_parent:
         attachments = list(task.parent.conversation.attachments.values())
         parts += _recent_conversation(task.parent.conversation.messages[:-1])
+    attachments, task.attached = [*attachments, *task.attached], []
     parts += map(_show, attachments)
     if task.schema is not None:
         parts.append(f"Your final answer must be JSON alone, valid against this schema:\n{json.dumps(task.schema)}")

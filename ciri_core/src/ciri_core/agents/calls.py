@@ -3,14 +3,13 @@
 import asyncio
 import json
 import re
-import secrets
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from ..config.secrets import HIDDEN
-from ..errors import BudgetSpent, ToolError, Unavailable, describe
+from ..errors import BudgetSpent, ToolError, Unavailable, Waiting, describe
 from ..journal.entries import CallStarted, MailRead, Ran, Refused, Said
 from ..schemas import parse_json
 from ..text import excerpt
@@ -60,7 +59,9 @@ async def run_calls(task: Task, calls: Sequence[ToolCall]) -> None:
 
 async def call_tool(task: Task, tool: Tool, given: Mapping[str, Any], *, approved: bool) -> ToolResult:
     """For a call that the runtime makes, and no model. Raises `Refusal` if it is not permitted."""
-    call = await Proposal.written(Invocation(task, tool, f"runtime-{secrets.token_hex(4)}"), tool, given)
+    # The id is the same after a resume, so that an answer which was given meanwhile finds it.
+    call_id = f"runtime-{len(task.conversation.call_ids)}-{len(task.conversation.messages)}"
+    call = await Proposal.written(Invocation(task, tool, call_id), tool, given)
     if approved:
         call.invocation.approved, call.invocation.granted = True, list(call.actions)
     result = await _run(call if approved else await permit(call), call)
@@ -93,6 +94,8 @@ async def _run_together(task: Task, calls: Sequence[ToolCall]) -> None:
                         await asyncio.sleep(0)
     if task.tree.halt and not {call.id for call in calls}.isdisjoint(call.id for call in task.conversation.unanswered):
         task.tree.raise_if_halted()
+    if task.run.waiting:
+        raise task.run.waiting
 
 
 def abandon_calls(task: Task) -> None:
@@ -107,13 +110,15 @@ def abandon_calls(task: Task) -> None:
 
 
 async def _answer(task: Task, call: ToolCall) -> None:
-    """A call that the request's halt cuts short gets no result, which leaves it for a resume to finish."""
+    """A call that the request's halt cuts short, or that waits, gets no result. A resume then finishes it."""
     invocation = Invocation(task, task.toolbox.in_scope.get(call.name), call.id)
     result = None
     try:
         result = await _run(await permit(proposed := await _propose(invocation, call)), proposed)
     except (BudgetSpent, Unavailable) as halt:
         task.tree.halt_with(halt)
+    except Waiting as waiting:
+        task.run.waiting = waiting
     except (Exception, SystemExit) as error:
         result = ToolResult(describe(error), failed=True)
     except asyncio.CancelledError:
@@ -160,7 +165,7 @@ async def _run(call: Proposal, proposed: Proposal) -> ToolResult:
         if not isinstance(output, str | ToolResult):
             raise TypeError(f"the tool returned {type(output).__name__}, not text or a ToolResult")
         result = ToolResult(output) if isinstance(output, str) else output
-    except (BudgetSpent, Unavailable, asyncio.CancelledError):
+    except (BudgetSpent, Unavailable, Waiting, asyncio.CancelledError):
         await task.runtime.plugins.run("ciri_after_tool", {**about, "result": ToolResult(_PARTIAL, failed=True)})
         raise
     except (Exception, SystemExit) as error:

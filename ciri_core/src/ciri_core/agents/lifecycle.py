@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ..config.workspace import Workspace
-from ..errors import BudgetSpent, CiriError, LimitReached, ToolError, Unavailable, describe
+from ..errors import BudgetSpent, CiriError, LimitReached, ToolError, Unavailable, Waiting, describe
 from ..journal.entries import Assigned, Ended, Renewed, Running
 from ..journal.records import TaskRecord
 from ..text import excerpt, one_line
@@ -44,7 +44,7 @@ def assign(
     if not child:
         if parent.parent and len(parent.chain) > limits.max_depth:
             raise ToolError(f"{parent.agent.name} is at level {limits.max_depth} (max_depth), so it cannot delegate.")
-        if limits.max_spawned and records.spawned >= limits.max_spawned:
+        if not job.standalone and 0 < limits.max_spawned <= parent.record.head.tally.spawned:
             raise ToolError(
                 f"This request has used its {limits.max_spawned} subagents (max_spawned). Do the rest yourself."
             )
@@ -66,7 +66,7 @@ async def wait_for(parent: Task, child: TaskRecord) -> Receipt:
 
 
 def start(task: Task, then: Callable[[], None] = lambda: None) -> asyncio.Task[None]:
-    task.run.outcome, task.partial = None, ""
+    task.run.outcome, task.run.waiting, task.partial = None, None, ""
     task.tree.live[task.id] = task.run
     if task.parent:
         task.parent.run.children[task.id] = task.run
@@ -88,6 +88,8 @@ async def _live(task: Task, then: Callable[[], None]) -> None:
         outcome = run.outcome or Ended("completed", text=await _work(task))
     except asyncio.CancelledError:
         outcome = INTERRUPTED
+    except Waiting as waiting:
+        outcome = Ended("waiting", str(waiting), interrupted=True)
     except (Exception, SystemExit) as error:
         # A subagent's own `run` may have reworded the halt of its child.
         reworded = task.tree.halt and any(child.unfinished for child in task.record.children)
@@ -126,6 +128,11 @@ async def _work(task: Task) -> str:
             if not (objection := await _objection(task)):
                 return answer
             task.tell(task.journal.fit(objection, task.model.context_tokens))
+    except Waiting:  # Its question holds up none of its children.
+        async with task.slot.waiting():
+            while runners := [child.runner for child in task.run.children.values() if child.runner]:
+                await asyncio.wait(runners)
+        raise
     finally:
         if timer:
             timer.cancel()

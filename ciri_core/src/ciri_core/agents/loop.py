@@ -45,7 +45,8 @@ async def _expects_mail(task: Task) -> bool:
                 run.woken.clear()
                 await run.woken.wait()
     for child in task.record.children:
-        task.tree.raise_if_cut_short(child)
+        if child.status != "waiting" or not inbox:
+            task.tree.raise_if_cut_short(child)
     return bool(inbox)
 
 

@@ -4,6 +4,7 @@ import inspect
 import json
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -94,18 +95,19 @@ async def permit(call: Proposal) -> Proposal:
     task, questions = call.invocation.task, call.invocation.task.runtime.questions
     if not (asking := call.asking()):
         return call
-    if not questions.user:
+    inbox = task.inbox
+    if not (user := inbox or questions.user):
         rules = [task.journal.secrets.redact(str(replace(rule, within=None))) for rule in call.rules_for(asking)]
         flags = " ".join(f"--allow {shlex.quote(one_line(rule, 200))}" for rule in rules)
         raise call.refuse(asking[0][0], f"it needs approval and nobody can be asked ({flags} would allow it)", rules)
 
     remark = ""
     while True:
-        async with task.slot.waiting(), questions.queue:
+        async with task.slot.waiting(), nullcontext() if inbox else questions.queue:
             # An "always" given while this one queued may have answered it.
             if not (asking := call.asking() or (asking if remark else [])):
                 return call
-            shown, answered = call.files_now(), await _ask(questions.user, call, asking, remark)
+            shown, answered = call.files_now(), await _ask(user, call, asking, remark)
             call.invocation.approved = True
         if answered is not call or call.files_now() == shown:
             return answered
@@ -128,6 +130,7 @@ async def _ask(user: User, call: Proposal, asking: _Asking, remark: str) -> Prop
         preview=task.journal.secrets.redact(preview),
         choices=_choices([verdict for _, verdict in asking], call.editable),
         rules=[str(rule) for rule in rules],
+        call=call.invocation.call_id,
     )
     while (decision := await user.decide(approval)).choice == "edit" and "edit" in approval.choices:
         try:

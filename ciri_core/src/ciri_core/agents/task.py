@@ -17,8 +17,9 @@ from ..permissions.policy import Permissions, Policy
 from ..permissions.questions import Questions
 from ..plugins import Plugins
 from ..values.events import Event
-from ..values.messages import Message
+from ..values.messages import Attachment, Message
 from ..values.models import Model
+from ..values.questions import User
 from ..values.subagents import Subagent
 from ..values.tools import Action, Tool
 from .budget import Budget
@@ -43,6 +44,8 @@ class Runtime:
     # The user can change these two while agents run.
     settings: Callable[[], Settings]
     permissions: Callable[[], Permissions]
+    #: Where the questions of work that is parked go.
+    inbox: Callable[[], User]
     #: Takes an agent and each one above it.
     open_model: Callable[[Sequence[Subagent]], Model]
     #: Makes the `Context` that a plugin's code gets.
@@ -64,11 +67,13 @@ class Task:
         self.id, self.record, self.agent, self.parent = record.id, record, agent, parent
         self.catalog, self.workspace, self.budget = catalog, workspace, budget
         self.conversation = Conversation(each.entry for each in self.journal.read(conversation.KINDS, record.id))
-        self.slot = Slot(self.tree.slots if parent else None)
+        self.slot = Slot(self.tree.slots if parent and not record.standalone else None)
         self.run = Run(record)
         # These two are set when it starts to run.
         self.toolbox = Toolbox(Scope(agent))
         self.system_prompt = ""
+        #: What plugins add to the message that opens its assignment.
+        self.attached: list[Attachment] = []
         #: What it has so far, when that is not in its own conversation.
         self.partial = ""
         #: The arguments of its latest calls as the model wrote them. The journal's copy has no secrets.
@@ -87,6 +92,10 @@ class Task:
     def asker(self) -> list[str]:
         """How a question names it: the agents from the main one's child down to it."""
         return [agent.name for agent in reversed(self.agents[:-1])]
+
+    @property
+    def inbox(self) -> User | None:
+        return self.runtime.inbox() if any(task.conversation.assignment.park for task in self.chain) else None
 
     @cached_property
     def model(self) -> Model:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from ..errors import BudgetSpent, Unavailable
+from ..errors import BudgetSpent, Unavailable, Waiting
 from ..journal.entries import Ended, Mail
 from ..journal.journal import Journal
 from ..journal.records import TaskRecord
@@ -31,6 +31,8 @@ class Run:
         self.woken = asyncio.Event()
         self.outcome: Ended | None = None
         self.cancellable = False
+        #: Why one of its calls was left without a result.
+        self.waiting: Waiting | None = None
 
     def stop(self, outcome: Ended) -> None:
         """Stops it and its descendants at once, so that none of them makes another call."""
@@ -72,9 +74,11 @@ class Tree:
             raise self.halt.with_traceback(None)
 
     def raise_if_cut_short(self, child: TaskRecord) -> None:
-        """A child that the halt stopped has no result for a model until it is resumed."""
+        """A child that the halt stopped, or that waits, has no result for a model until it is resumed."""
         if child.unfinished and child.id not in self.live:
             self.raise_if_halted()
+            if child.status == "waiting":
+                raise Waiting(child.reason)
 
     def lift_halt(self) -> None:
         self.halt = None
@@ -154,19 +158,10 @@ class Tree:
                 reason=task.reason,
                 seconds=task.seconds,
                 usage=task.usage,
+                standalone=task.head.standalone,
             )
         )
 
     def receipt(self, record: TaskRecord) -> Receipt:
-        tally, jobs = record.tally, self.jobs
-        return Receipt(
-            task_id=record.id,
-            status=record.status,
-            reason=record.reason,
-            changed=list(tally.changed),
-            commands=tally.commands,
-            refused=list(tally.refused),
-            background=[name for name in tally.jobs if name in jobs and jobs[name].status == "running"],
-            text="" if record.id in self.live else self._journal.answer_of(record.id),
-            notes=tally.noted(),
-        )
+        running = [name for name in record.tally.jobs if name in self.jobs and self.jobs[name].status == "running"]
+        return record.receipt("" if record.id in self.live else self._journal.answer_of(record.id), running)

@@ -27,6 +27,7 @@ from ..values.rules import Rule
 from ..values.subagents import Roster
 from . import hookspecs
 from .extensions import Provider
+from .resources import Stash
 
 T = TypeVar("T")
 
@@ -44,7 +45,7 @@ class _Shared:
     threads: Threads | None = None
 
 
-class App:
+class App(Stash):
     """One project, found from `folder` or the current one, with its settings and plugins. Many threads can run on it.
 
     `plugins` are loaded beside the installed ones, by name.
@@ -61,6 +62,7 @@ class App:
             raise UsageError(f"{cwd} is not a folder.")
         self.folders = find_folders(cwd, self._find_private)
         self._shared = _Shared()
+        self._stashed: dict[object, Any] = {}  # Made now, so that its views share it.
         #: Internal.
         self.secrets = Secrets()
         #: Internal.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,9 +20,10 @@ from ..config.settings import Mode
 from ..config.workspace import Workspace
 from ..errors import ToolError
 from ..journal.entries import Assigned, Compacted, JobStarted, Memo, Offered, Refused, UserTyped
+from ..journal.records import TaskRecord
 from ..text import one_line
 from ..values.events import Progressed
-from ..values.messages import Message
+from ..values.messages import Attachment, Message
 from ..values.models import Model
 from ..values.paths import PathSet
 from ..values.questions import Question
@@ -46,6 +48,8 @@ class Context(Stash):
         self.thread = thread
         self.app = thread.app
         self.task_id = self._task.id
+        #: The id of the tool call, if this is one.
+        self.call_id = invocation.call_id
         #: Its place in the delegation tree.
         self.task = self._task.record
         self.agent = self._task.agent
@@ -114,6 +118,10 @@ class Context(Stash):
         """The size of its history: the provider's last count, and an estimate for the rest."""
         return self._task.conversation.tokens
 
+    def attach(self, attachment: Attachment) -> None:
+        """From `ciri_start`, while there is no `opening`: adds to that message."""
+        self._task.attached.append(attachment)
+
     def replace_history(self, text: str, *, keep: int) -> None:
         """Puts a text in the place of all but the latest messages, which must not start with a tool's result."""
         self._task.note(Compacted(Message("user", text), keep))
@@ -179,19 +187,29 @@ class Context(Stash):
             verdict.kind == "refused" for _, verdict in Proposal.discovered(self.invocation, [action]).verdicts()
         )
 
+    @property
+    def attended(self) -> bool:
+        """Whether its questions can be answered, now or from the inbox."""
+        return self.thread.attended or bool(self._task.inbox)
+
     async def ask(self, text: str, *, choices: Sequence[str] = (), secret: bool = False) -> str | None:
-        """The user's answer, or None if they give none. With nobody to ask, the receipt shows a refusal."""
-        if not self.thread.attended:
+        """The user's answer, or None if they give none. With nobody to ask, the receipt shows a refusal.
+
+        Like `permit`, it raises `Waiting` if the question is left in the inbox. A secret never is.
+        """
+        inbox = None if secret else self._task.inbox
+        if not (inbox or self.thread.attended):
             self._task.note(Refused((self.invocation.tool or self.agent).name))
             return None
+        question = Question(text, choices, secret, self._task.asker, self.task_id, self.invocation.call_id)
         async with self._task.slot.waiting():
-            answer = await self.thread.ask(Question(text, choices, secret, self._task.asker, self.task_id))
+            answer = await (inbox.answer(question) if inbox else self.thread.ask(question))
         if answer and not secret:
             self._task.note(UserTyped(answer))
         return answer
 
-    def progress(self, label: str, done: float, total: float | None = None) -> None:
-        self.thread.emit(Progressed(self.task_id, label, done, total))
+    def progress(self, label: str, done: float, total: float | None = None, detail: str = "") -> None:
+        self.thread.emit(Progressed(self.task_id, label, done, total, detail))
 
     # Files
 
@@ -249,9 +267,18 @@ class Context(Stash):
         job = Assigned(self._key(key), description, schema, name=name)
         child = assign(self._task, subagent, job, retry=True, workspace=workspace)
         receipt = await wait_for(self._task, child)
-        if self.invocation.tool:
+        if self.invocation.tool or child.status == "waiting":
             self._task.tree.raise_if_cut_short(child)
         return receipt
+
+    def assign(self, subagent: Subagent, job: Assigned) -> TaskRecord:
+        """Starts a child as `delegate` does, on any terms. Its `key` ends with the job's."""
+        return assign(self._task, subagent, replace(job, key=self._key(job.key)), retry=True)
+
+    async def wait_for(self, child: TaskRecord) -> None:
+        """Raises `Waiting`, `LimitReached` or `Unavailable` if the child is to be resumed later."""
+        await wait_for(self._task, child)
+        self._task.tree.raise_if_cut_short(child)
 
     async def once(self, key: str, work: Callable[[], Awaitable[T]]) -> T:
         """The result of `work`, which must be plain JSON. After a crash it is read back, not done again."""

@@ -22,6 +22,7 @@ from ..errors import ContextFull
 from ..values.events import Event
 from ..values.messages import Section
 from ..values.paths import PathSet
+from ..values.questions import User
 from ..values.receipts import Undone
 from ..values.rules import Restriction
 from ..values.subagents import Problem, Subagent
@@ -148,6 +149,19 @@ async def ciri_after_background(context: Context) -> None:
 
 
 @hookspec
+async def ciri_program(context: Context) -> str | None:
+    """If `context.assignment.program` is this plugin's: does that request's work, and returns its answer.
+
+    It is run again by each resume, even after it has completed.
+    """
+
+
+@hookspec
+def ciri_inbox(thread: Thread) -> User | None:
+    """Gives what takes the questions of parked work. That raises `Waiting` until it has an answer."""
+
+
+@hookspec
 def ciri_undo(thread: Thread) -> Callable[[], Undone | None] | None:
     """Gives the function behind `Thread.undo`. The first wins."""
 
@@ -201,6 +215,8 @@ RETURNS: dict[str, Any] = {
     "ciri_after_tool": ToolResult,
     "ciri_compact": bool,
     "ciri_review": str,
+    "ciri_program": str,
+    "ciri_inbox": object,
     "ciri_undo": Callable,
     "ciri_settings": Setting,
     "ciri_trust": TrustPart,

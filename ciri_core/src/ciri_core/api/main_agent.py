@@ -22,6 +22,10 @@ async def _answer(context: Context) -> str:
     """The specialist's turn, if the request named one or was routed to one, and then its own."""
     main = context.invocation.task
     request = main.conversation.assignment
+    if request.program:
+        if not (answers := await main.runtime.plugins.run("ciri_program", {"context": context}, vital=True)):
+            raise CiriError(f"no plugin provides the program {request.program}")
+        return str(answers[0])
     if not request.specialist or request.key in main.conversation.memos:
         return await context.converse()
 
@@ -29,7 +33,7 @@ async def _answer(context: Context) -> str:
     job = Assigned(request.key, request.text, *terms, in_place_of_parent=True)
     child = assign(main, request.specialist, job, retry=request.direct)
     receipt = await wait_for(main, child)
-    if request.direct and receipt.status != "completed":
+    if request.direct and receipt.status not in ("completed", "waiting"):
         context.keep_partial(receipt.text)
         raise (LimitReached if receipt.status == "limit" else CiriError)(f"{child.agent}: {receipt.reason}")
     main.tree.raise_if_cut_short(child)

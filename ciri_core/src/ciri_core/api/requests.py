@@ -19,7 +19,7 @@ from ..journal.records import TaskRecord
 from ..values.events import MAIN, Notice, Result
 from ..values.messages import Attachment
 from ..values.rules import Rule
-from ..values.subagents import Subagent
+from ..values.subagents import Roster, Subagent
 from .main_agent import main_agent
 from .models import model_name_for
 from .routing import addressee, mentioned
@@ -52,7 +52,7 @@ class Requests:
                 f"request{len(self._journal.records.requests) + 1}",
                 text,
                 attachments=[*attached, *await mentioned(thread, text)],
-                specialist=named.name if named else (await thread.route(text, roster.subagents)).handoff,
+                specialist=named.name if named else None if terms["program"] else await self._handoff(text, roster),
                 direct=bool(named),
                 model=app.flags.get("model"),
                 effort=app.flags.get("effort"),
@@ -74,7 +74,7 @@ class Requests:
             completed = record.status == "completed" and not any(child.unfinished for child in record.children)
             if terms["schema"] not in (None, request.schema) and (completed or request.direct):
                 raise UsageError("It is too late to change this request's schema. Ask again, with --continue.")
-            if completed:
+            if completed and not request.program:
                 self._app.warn("The last request was already completed.")
                 return self._report()
             self._return_to(main, request)
@@ -114,6 +114,9 @@ class Requests:
         if not self._tree.live:
             main.budget = request_budget(main)
         assign(main, child.agent, Assigned(secrets.token_hex(4), text, background=True), again=child)
+
+    async def _handoff(self, text: str, roster: Roster) -> str | None:
+        return (await self._thread.route(text, roster.subagents)).handoff
 
     def _wake_soon(self) -> None:
         """In an interactive thread, has an idle main agent read its mail."""

@@ -21,7 +21,7 @@ from ..permissions.questions import Questions
 from ..values.events import MAIN, Event, Notice, Result
 from ..values.messages import Attachment
 from ..values.models import Model
-from ..values.questions import Question, User
+from ..values.questions import Approval, Decision, Question, User
 from ..values.receipts import Undone
 from ..values.subagents import Subagent
 from ..values.tools import Action, ToolResult, parse_arguments
@@ -59,6 +59,8 @@ class Thread(Stash):
         self.id = app.threads.find(id) if id else secrets.token_hex(6)
         #: Where the main agent works: by default the project's own tree.
         self.workspace = workspace or app.folders
+        #: Files that ciri itself keeps rewriting, such as a batch's results. They are no agent's changes.
+        self.own_files: set[Path] = set()
         self._listener = listener
         self._journal = Journal(app.threads, self.id, app.secrets)
         self._tree = Tree(self._journal, self.emit, interactive)
@@ -76,6 +78,7 @@ class Thread(Stash):
             emit=self.emit,
             settings=lambda: self.app.settings,
             permissions=lambda: self.app.permissions(self._questions.always, self._questions.sites),
+            inbox=self._inbox,
             open_model=lambda agents: self.model(model_name_for(self.app, agents)),
             make_context=partial(Context, self),
         )
@@ -109,14 +112,17 @@ class Thread(Stash):
         token_budget: int | None = None,
         max_cost_usd: float | None = None,
         check: str | None = None,
+        park: bool = False,
+        program: str | None = None,
     ) -> Result:
         """Runs a request. Cancelling this interrupts it. `UsageError` means that nothing was started.
 
-        `check` is a command that must pass before the request is done. It runs unasked.
+        `check` is a command that must pass before the request is done. It runs unasked. With `park`, a question
+        that nobody is there to answer waits in the inbox. `program` names what a plugin's `ciri_program` runs.
         """
         terms = {"schema": schema, "token_budget": token_budget, "max_cost_usd": max_cost_usd, "check": check}
         self._models.clear()
-        return await self._requests.run(text, agent, attachments, terms)
+        return await self._requests.run(text, agent, attachments, {**terms, "park": park, "program": program})
 
     async def resume(
         self,
@@ -124,6 +130,7 @@ class Thread(Stash):
         schema: Mapping[str, Any] | None = None,
         token_budget: int | None = None,
         max_cost_usd: float | None = None,
+        park: bool = False,
     ) -> Result:
         """Goes on with the last request, or returns its result if it was completed.
 
@@ -132,7 +139,7 @@ class Thread(Stash):
         """
         self._models.clear()
         return await self._requests.resume(
-            {"schema": schema, "token_budget": token_budget, "max_cost_usd": max_cost_usd}
+            {"schema": schema, "token_budget": token_budget, "max_cost_usd": max_cost_usd, "park": park or None}
         )
 
     async def interrupt(self) -> None:
@@ -182,7 +189,7 @@ class Thread(Stash):
         """From the user: steers a running agent, or continues the main agent's finished child in the background."""
         if not self._journal.records.requests:
             raise UsageError("There is no agent to message before the first request.")
-        target = self._find(task_id)
+        target = self.task(task_id)
         if self._tree.accepts_mail(target) or not target.parent:
             self._tree.post(target, f"The user says:\n{text}")
         elif target.parent is self.main and task_id not in self._tree.live:
@@ -194,11 +201,11 @@ class Thread(Stash):
     async def stop(self, task_id: str) -> None:
         """From the user: stops a subagent with its descendants, or a background command."""
         job = self._tree.jobs.get(task_id)
-        await (job.stop() if job else self._tree.stop(self._find(task_id), "stopped by the user"))
+        await (job.stop() if job else self._tree.stop(self.task(task_id), "stopped by the user"))
 
-    def _find(self, task_id: str) -> TaskRecord:
+    def task(self, task_id: str) -> TaskRecord:
         if task_id not in self._journal.records.tasks:
-            raise UsageError(f"This thread has no task {task_id!r}.")
+            raise UsageError(f"Thread {self.id} has no task {task_id!r}.")
         return self._journal.records.tasks[task_id]
 
     # The user
@@ -225,6 +232,18 @@ class Thread(Stash):
         """The answer, once earlier questions have theirs. None if there is nobody, or they give none."""
         return await self._questions.ask(question)
 
+    async def decide(self, approval: Approval) -> Decision:
+        """As `ask`, for an approval that an inbox holds. The thread must be attended."""
+        assert self._questions.user
+        async with self._questions.queue:
+            return await self._questions.user.decide(approval)
+
+    def _inbox(self) -> User:
+        if not (inboxes := self.app.plugins.collect("ciri_inbox", thread=self)):
+            raise ToolError("No plugin provides an inbox for the question.")
+        inbox: User = inboxes[0]
+        return inbox
+
     async def may_download(self, what: str) -> bool:
         """Follows the `downloads` setting, asking at most once a thread. `what` names the thing and its size."""
         setting = self.app.settings.downloads
@@ -242,9 +261,9 @@ class Thread(Stash):
         """From the runtime: leaves a note that an agent reads before its next step. It wakes nobody."""
         self._journal.record(task_id, Mail(secrets.token_hex(4), text))
 
-    def entries(self, *kinds: type[E]) -> list[Recorded[E]]:
-        """All of these kinds that the thread has, from this run and earlier ones, in order."""
-        return self._journal.read(kinds)
+    def entries(self, *kinds: type[E], task_id: str | None = None) -> list[Recorded[E]]:
+        """All of these kinds that the thread or one task has, from this run and earlier ones, in order."""
+        return self._journal.read(kinds, task_id)
 
     async def own(self, key: Hashable, opener: Callable[[], AbstractAsyncContextManager[T]], *, grace: float = 1) -> T:
         """A connection or server that all agents share: opened on first need, and closed with the thread.
@@ -301,5 +320,5 @@ class Thread(Stash):
 
     @property
     def backups(self) -> Path:
-        """The folder with files' contents before and after each `Wrote`, by SHA-256. It is deleted with the thread."""
+        """Contents that may hold secrets, such as each `Wrote`'s, named by SHA-256. They go with the thread."""
         return self._journal.backups

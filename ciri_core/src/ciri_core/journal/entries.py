@@ -51,6 +51,8 @@ class Assigned(Entry, kind="assign"):
     text: str
     schema: Mapping[str, Any] | None = None
     check: str | None = None
+    #: Its questions, and its descendants', go to the inbox.
+    park: bool = False
     # A subagent's
     isolation: str | None = None
     parent: str | None = None
@@ -58,11 +60,17 @@ class Assigned(Entry, kind="assign"):
     name: str = ""
     background: bool = False
     in_place_of_parent: bool = False
+    #: It counts as a request of its own for `max_spawned`, and needs none of the `max_parallel` places.
+    standalone: bool = False
+    #: Its text and its check are the user's own, and no model's.
+    from_user: bool = False
     # A request's
     attachments: Sequence[Attachment] = ()
     specialist: str | None = None
     #: The request named its specialist, whose answer is then the answer.
     direct: bool = False
+    #: The plugin's program that does the work, in place of the main agent's model.
+    program: str | None = None
     model: str | None = None
     effort: str | None = None
     #: Its workspace: the root from the project's, and the current folder from that.

@@ -34,7 +34,7 @@ class Journal:
         self.records = Records()
         self.broken: JournalError | None = None
         #: Files as they were before tools changed them. They may hold keys, so they stay out of the entries.
-        self.backups = threads.folder("undo", thread)
+        self.backups = threads.backups(thread)
 
     def load(self) -> None:
         """Takes the thread for this process, and reads what it holds."""

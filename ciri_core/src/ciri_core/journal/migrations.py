@@ -14,6 +14,8 @@ _STEPS = (
     ),
     # A project is known by more than its path, so that its threads can follow it to a new one.
     ("CREATE TABLE projects (path TEXT PRIMARY KEY, inode TEXT NOT NULL, born TEXT NOT NULL)",),
+    # Plugins look for their entries across threads.
+    ("CREATE INDEX plugins_entries ON entries (kind, thread) WHERE instr(kind, '.')",),
 )
 FORMAT = len(_STEPS)
 

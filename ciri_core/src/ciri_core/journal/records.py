@@ -10,6 +10,7 @@ from itertools import takewhile
 
 from ..values.events import MAIN, Status, TaskSummary
 from ..values.models import Usage
+from ..values.receipts import Receipt
 from . import entries
 from .entries import Assigned, Calling, Charged, Ended, Entry, Mail, Noted, Ran, Recorded, Renewed, Running, Wrote
 
@@ -27,6 +28,8 @@ class Tally:
     usd: float = 0
     steps: int = 0
     commands: int = 0
+    #: The subagents that were given work below it, if it is their `head`.
+    spawned: int = 0
     # Dicts serve as ordered sets.
     changed: dict[str, None] = field(default_factory=dict)
     #: With the rules that would allow each, if nobody could be asked.
@@ -50,7 +53,12 @@ class TaskRecord:
     agent: str
     parent: TaskRecord | None = None
     name: str = ""
+    #: The key of its first assignment.
+    key: str = ""
     background: bool = False
+    standalone: bool = False
+    #: When it last began to run.
+    began: float = 0
     status: Status = "queued"
     reason: str = ""
     children: list[TaskRecord] = field(default_factory=list)
@@ -74,6 +82,11 @@ class TaskRecord:
         """Whether it is at work, or `ciri resume` would go on with it."""
         return self.status in ("queued", "running") or self._interrupted
 
+    @property
+    def head(self) -> TaskRecord:
+        """The nearest that stands alone, from itself up, or else the main agent."""
+        return self.parent.head if self.parent and not self.standalone else self
+
     def lineage(self) -> Iterator[TaskRecord]:
         """Itself, then each task above it."""
         yield self
@@ -90,6 +103,15 @@ class TaskRecord:
         self._worked += at - (self._since or at)
         self.status, self.reason, self._interrupted = status, reason, interrupted
         self._since = at if status == "running" else None
+        self.began = self._since or self.began
+
+    def receipt(self, text: str, background: Sequence[str] = ()) -> Receipt:
+        """Internal."""
+        tally = self.tally
+        changed, refused = list(tally.changed), list(tally.refused)
+        return Receipt(
+            self.id, self.status, self.reason, changed, tally.commands, refused, background, text, tally.noted()
+        )
 
 
 @dataclass
@@ -101,6 +123,8 @@ class RequestRecord:
     specialist: str | None
     started: float
     ended: float
+    #: The plugin's program that it runs, if it is no conversation.
+    program: str | None = None
     status: Status = "queued"
     reason: str = ""
     undone: bool = False
@@ -134,8 +158,8 @@ class Records:
         self.requests: list[RequestRecord] = []
         #: The child that each (parent, key) gave work to, so that a repeated call finds it again.
         self.assigned: dict[tuple[str, str], TaskRecord] = {}
-        #: How many subagents the current request gave work to, and how many background commands the thread started.
-        self.spawned = self.jobs = 0
+        #: How many background commands the thread started.
+        self.jobs = 0
         self.user_texts: list[str] = []
         #: Each task's own share of the current request, and its model call that is under way.
         self._shares: defaultdict[str, Tally] = defaultdict(Tally)
@@ -147,8 +171,9 @@ class Records:
         if not isinstance(entry, KINDS):
             return
         if task not in self.tasks and isinstance(entry, Assigned) and entry.parent:
-            self.tasks[task] = TaskRecord(task, entry.agent, self.tasks[entry.parent], entry.name)
-            self.tasks[entry.parent].children.append(self.tasks[task])
+            parent = self.tasks[entry.parent]
+            self.tasks[task] = TaskRecord(task, entry.agent, parent, entry.name, entry.key, standalone=entry.standalone)
+            parent.children.append(self.tasks[task])
         record = self.tasks[task]
         match entry:
             case Charged() | Wrote() | Ran() | entries.JobStarted() | entries.Refused() | Noted():
@@ -223,16 +248,16 @@ class Records:
     def _start(self, record: TaskRecord, at: float, entry: Assigned | Renewed | Running) -> None:
         record.become("running" if isinstance(entry, Running) else "queued", at)
         if not isinstance(entry, Running):
-            record.tally = Tally()
-        if isinstance(entry, Assigned) and entry.parent:
+            record.tally = Tally(changed=record.tally.changed) if isinstance(entry, Renewed) else Tally()
+        if isinstance(entry, Assigned) and record.parent:
             record.background = entry.background
-            self.assigned[entry.parent, entry.key] = record
-            self.spawned += 1
+            self.assigned[record.parent.id, entry.key] = record
+            record.parent.head.tally.spawned += not entry.standalone
+            self.user_texts += [entry.text] if entry.from_user else []
         elif isinstance(entry, Assigned):
-            self.requests.append(RequestRecord(entry.text, entry.specialist, at, at))
+            self.requests.append(RequestRecord(entry.text, entry.specialist, at, at, entry.program))
             self.user_texts += [entry.text, *(attachment.text for attachment in entry.attachments)]
             self._shares.clear()
-            self.spawned = 0
         self._shares.setdefault(record.id, Tally())
 
     def _count(self, record: TaskRecord, at: float, entry: Entry) -> None:

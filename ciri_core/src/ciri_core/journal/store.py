@@ -49,6 +49,7 @@ class Store:
         """`more` are rows that are not committed yet."""
         by_name = {kind.kind: kind for kind in kinds}
         query = f"SELECT task, kind, at, data FROM entries WHERE kind IN ({','.join('?' * len(kinds))}) AND thread = ?"
+        query += " AND instr(kind, '.')" if all("." in name for name in by_name) else ""  # This lets an index serve.
         rows = self._run(
             f"{query} {'AND task = ?' if task else ''} ORDER BY id", *by_name, thread, *filter(None, [task])
         )
@@ -56,14 +57,15 @@ class Store:
         with self._errors():
             return [Recorded(task, at, by_name[kind].from_json(json.loads(data))) for task, kind, at, data in rows]
 
-    def threads(self, project: Path) -> list[str]:
-        """The project's threads, the one last worked on first."""
+    def threads(self, project: Path, having: str = "") -> list[str]:
+        """The project's threads, or those with a plugin's kind of entry, the one last worked on first."""
         if not self.path.exists():
             return []
         work = "thread = threads.id AND task = 'main' AND kind NOT IN ('undo', 'mail')"
+        some = "EXISTS (SELECT 1 FROM entries WHERE kind = ?2 AND thread = threads.id AND instr(kind, '.'))"
         latest = f"SELECT id FROM entries WHERE {work} ORDER BY id DESC LIMIT 1"
-        rows = self._run(f"SELECT id FROM threads WHERE project = ? ORDER BY ({latest}) DESC", _text_of(project))
-        return [row[0] for row in rows]
+        query = f"SELECT id FROM threads WHERE project = ?1 AND (?2 = '' OR {some}) ORDER BY ({latest}) DESC"
+        return [row[0] for row in self._run(query, _text_of(project), having)]
 
     def project_of(self, thread: str) -> Path | None:
         rows = self._run("SELECT project FROM threads WHERE id = ?", thread) if self.path.exists() else []

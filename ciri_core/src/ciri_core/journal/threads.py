@@ -1,7 +1,9 @@
 """A project's threads, as the journal has them."""
 
 import fcntl
+import json
 import shutil
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +14,8 @@ from ..config.trust import trust_file
 from ..config.workspace import Folders
 from ..errors import CiriError, UsageError
 from ..values.messages import Message
-from .entries import Said
+from ..values.receipts import Receipt
+from .entries import E, Ended, Entry, Recorded, Said
 from .records import KINDS, Records, RequestRecord, TaskRecord
 from .store import JournalError, Row, Store
 
@@ -37,9 +40,9 @@ class Threads:
         if self.store.path.exists():
             self._follow_rename()
 
-    def ids(self) -> list[str]:
-        """The one last worked on comes first."""
-        return self.store.threads(self._folders.root)
+    def ids(self, having: type[Entry] | None = None) -> list[str]:
+        """All, or those with a plugin's kind of entry. The one last worked on comes first."""
+        return self.store.threads(self._folders.root, having.kind if having else "")
 
     def find(self, start: str | None = None) -> str:
         """The id that starts this way, or the latest. Another project's threads are never found.
@@ -68,6 +71,22 @@ class Threads:
     def messages(self, thread: str, task: str = "main") -> list[Message]:
         """All that one agent said and was told, including what was later compacted."""
         return [each.entry.message for each in self.store.read(thread, [Said], task)]
+
+    def entries(self, thread: str, *kinds: type[E]) -> list[Recorded[E]]:
+        """As `Thread.entries`, for a thread that another process may have open."""
+        return self.store.read(thread, kinds)
+
+    def record(self, thread: str, entry: Entry, task: str) -> None:
+        """Adds a plugin's own kind of entry, as it is, to a thread that another process may have open."""
+        self.store.append(thread, [Row(task, entry.kind, time.time(), json.dumps(entry.to_json()))])
+
+    def receipt(self, thread: str, task: TaskRecord) -> Receipt:
+        ends = [] if task.unfinished else self.store.read(thread, [Ended], task.id)
+        return task.receipt(ends[-1].entry.text if ends else "")
+
+    def backups(self, thread: str) -> Path:
+        """As `Thread.backups`."""
+        return self.folder("undo", thread)
 
     def delete(self, thread: str) -> None:
         thread = self.find(thread)

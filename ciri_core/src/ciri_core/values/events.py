@@ -8,7 +8,7 @@ from .models import Usage
 
 MAIN = "main"
 
-Status = Literal["queued", "running", "completed", "failed", "limit", "stopped"]
+Status = Literal["queued", "running", "waiting", "completed", "failed", "limit", "stopped"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class TaskChanged(Event):
     seconds: float
     #: Its descendants' included.
     usage: Usage
+    #: It is, or works for, one of many that stand alone, such as a batch's items. Progress events sum those up.
+    standalone: bool = False
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ class Progressed(Event):
     label: str
     done: float
     total: float | None
+    detail: str = ""
 
 
 @dataclass(frozen=True)

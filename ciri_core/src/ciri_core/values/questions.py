@@ -19,6 +19,8 @@ class Question:
     #: Who asks: agents' names from the main agent's child down. Empty for the main agent and ciri itself.
     asker: Sequence[str] = ()
     task: str = MAIN
+    #: The id of the tool call that asks, if one does.
+    call: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Approval:
     rules: Sequence[str]
     #: Why the user's last edit was not taken, when this is asked again.
     problem: str = ""
+    call: str = ""
 
 
 @dataclass(frozen=True)

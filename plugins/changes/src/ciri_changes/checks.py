@@ -13,10 +13,10 @@ class CheckFailed(Entry, kind="changes.check_failed"):
 async def review(context: Context) -> str | None:
     """What to tell the agent if a check fails. Raises once it has had its chances."""
     job = context.assignment
-    if job.direct:  # The subagent that the request names has the check.
+    if job.direct or job.program:  # The subagents that do its work have the check.
         return None
     # The request's own check came from the user, and all others from a file or a model.
-    users = job.check if not job.parent or job.in_place_of_parent else None
+    users = job.check if not job.parent or job.in_place_of_parent or job.from_user else None
     for command in dict.fromkeys(filter(None, [context.agent.check, job.check])):
         try:
             result = await context.call("execute", {"command": command, "timeout": _SECONDS}, approved=command == users)
@@ -36,8 +36,8 @@ async def review(context: Context) -> str | None:
 
 def _count_failure(context: Context) -> int:
     """Kept in the journal, so that a crash gives no new chances. A task that was given up on gets them afresh."""
-    mine = (each.entry for each in context.thread.entries(CheckFailed) if each.task == context.task_id)
-    earlier = sum(entry.job == context.assignment.key for entry in mine)
+    mine = context.thread.entries(CheckFailed, task_id=context.task_id)
+    earlier = sum(each.entry.job == context.assignment.key for each in mine)
     context.thread.record(CheckFailed(context.assignment.key), context.task_id)
     return earlier % (_SENT_BACK_AT_MOST + 1) + 1
 
@@ -45,4 +45,5 @@ def _count_failure(context: Context) -> int:
 def _report(context: Context, command: str, outcome: str) -> None:
     whose = f"{context.task_id}: " if context.task.parent else ""
     text = f"{outcome} ({whose}{one_line(command, 100)})"
-    context.thread.record(Noted("check", text, f"{context.task_id} {command}", for_user=True), context.task_id)
+    for_user = outcome != "passed" or not context.task.head.standalone  # A batch's counts say how many passed.
+    context.thread.record(Noted("check", text, f"{context.task_id} {command}", for_user), context.task_id)

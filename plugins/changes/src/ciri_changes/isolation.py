@@ -17,7 +17,7 @@ _RESOLVE = (
 
 async def enter(context: Context) -> None:
     origin, worktree, job = context.workspace, Worktree(context.thread, context.task_id), context.assignment.key
-    if worktree.job != job:
+    if worktree.job != job or worktree.conflicted.exists():
         if not (snapshot := await watcher_of(context).look()):
             raise CiriError("it cannot be given a worktree, as no snapshot of the tree could be taken")
         # A copy that was begun is finished, so that a task which is stopped and continued never has two under way.
@@ -49,6 +49,7 @@ async def merge(context: Context) -> None:
 
     def plan() -> Merge:
         if (planned := worktree.merge_into(origin.root, changes)).conflicts:
+            worktree.conflicted.touch()
             raise ToolError(
                 f"its work conflicts with other changes to {', '.join(planned.conflicts)}. Send it back to resolve that"
             )

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ciri_core import CiriError, Noted, RequestRecord, Thread, Undid, Undone, UsageError, Wrote
+from ciri_core import CiriError, Noted, RequestRecord, Thread, Undid, Undone, Wrote
 
 from .versions import Version, is_reached_directly, merged, put, read, recalled
 from .watching import recover
@@ -35,9 +35,7 @@ class _Plan:
 
 
 def tasks_under(thread: Thread, task_id: str) -> set[str]:
-    if not (task := next((task for task in thread.main.walk() if task.id == task_id), None)):
-        raise UsageError(f"Thread {thread.id} has no task {task_id!r}.")
-    return {each.id for each in task.walk()}
+    return {each.id for each in thread.task(task_id).walk()}
 
 
 def latest(thread: Thread, task_id: str | None = None) -> Selection | None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ciri_core import Thread, Workspace, Wrote, write_atomically
+from ciri_core import Recorded, Thread, Workspace, Wrote, write_atomically
 
 from .git import try_git
 from .snapshot import Seen, content_of
@@ -104,6 +104,12 @@ def wrote(
         folders=[show(workspace.root / folder) for folder in folders],
         copy_for=workspace.copy_for,
     )
+
+
+def writes_in_copy(thread: Thread, task_id: str) -> list[Recorded[Wrote]]:
+    """What a task and its descendants wrote in its worktree, in order."""
+    found = (each for task in thread.task(task_id).walk() for each in thread.entries(Wrote, task_id=task.id))
+    return sorted((each for each in found if each.entry.copy_for == task_id), key=lambda each: each.at)
 
 
 def recalled(thread: Thread, digest: str, mode: int | None, path: Path) -> Version | None:

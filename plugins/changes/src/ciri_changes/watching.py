@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path, PurePath
 
 from ciri_core import CiriError, Context, Noted, Thread, Workspace, Wrote
@@ -13,7 +14,7 @@ from ciri_core import CiriError, Context, Noted, Thread, Workspace, Wrote
 from .listing import Alarms
 from .snapshot import Difference, Snapshot
 from .store import Store
-from .versions import read, recalled, version_of, wrote
+from .versions import read, recalled, version_of, writes_in_copy, wrote
 
 _HEARTBEAT = 1
 _FORGOTTEN_AFTER = 30 * 86_400
@@ -145,7 +146,7 @@ class Watcher:
                 before = recalled(thread, earlier.after, earlier.new_mode, path)
                 if before and before.matches(after or read(path)):
                     continue
-            if not (suspects := _suspects(difference, running)):
+            if path in thread.own_files or not (suspects := _suspects(difference, running)):
                 continue
             if not (before and after):
                 thread.record(Noted("not kept", name, for_user=True), suspects[0])
@@ -162,9 +163,10 @@ class Watcher:
     def _written_by_tools(self) -> dict[Path, Wrote]:
         workspace = self._workspace
         base = workspace.root if workspace.origin else self._thread.app.folders.root
-        writes = self._thread.entries(Wrote) if workspace.origin else self._thread.requests[-1].writes
-        recent = (each.entry for each in writes if each.at >= self._looked_at)
-        return {base / entry.path: entry for entry in recent if entry.copy_for == workspace.copy_for}
+        thread, copy_for = self._thread, workspace.copy_for
+        writes = writes_in_copy(thread, copy_for) if copy_for else thread.requests[-1].writes
+        recent = list(takewhile(lambda each: each.at >= self._looked_at, reversed(writes)))
+        return {base / each.entry.path: each.entry for each in reversed(recent)}
 
     def _beat(self) -> None:
         with suppress(OSError):

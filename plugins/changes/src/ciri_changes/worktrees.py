@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from ciri_core import CiriError, Thread, Workspace, Wrote
+from ciri_core import CiriError, Thread, Workspace
 
 from .copying import copy_tree
 from .diffs import diff
 from .snapshot import Seen, Snapshot
 from .store import Store, content_id
-from .versions import THEIR_SIDE, Version, is_reached_directly, merged, put, read, version_of, wrote
+from .versions import THEIR_SIDE, Version, is_reached_directly, merged, put, read, version_of, writes_in_copy, wrote
 
 
 @dataclass
@@ -68,13 +68,18 @@ class Worktree:
         """The key of the assignment that it was made for. None if there is no such worktree."""
         return (self._folder / "job").read_text() if self._folder.exists() else None
 
+    @property
+    def conflicted(self) -> Path:
+        """Exists after a conflict, so that a task which is tried again gets the others' changes."""
+        return self._folder / "conflicted"
+
     def changes(self) -> tuple[dict[str, tuple[Seen | None, Version]], list[str]]:
         """Each changed file's base and present version, and the ignored ones, which are not merged."""
         if not (snapshot := Snapshot(self.root, self._store)).load(self._folder / "base"):
             raise CiriError(f"The record of how {self.root} began cannot be read. The work itself is there.")
         # What a tool wrote on purpose counts, even where git ignores it.
-        writes = (each.entry for each in self._thread.entries(Wrote))
-        snapshot.always.update(w.path for w in writes if w.copy_for == self._task_id and not w.path.startswith("/"))
+        writes = (each.entry for each in writes_in_copy(self._thread, self._task_id))
+        snapshot.always.update(write.path for write in writes if not write.path.startswith("/"))
         differences = snapshot.look()
         ignored = [each.path for each in differences if snapshot.leaves_out(each)]
         kept = (each for each in differences if not snapshot.leaves_out(each))

@@ -32,6 +32,9 @@ class Options:
     check: str | None = None
     as_json: bool = False
     schema: Path | None = None
+    park: bool = False
+    #: Not a flag. A plugin that invokes `do` or `resume` gives it, and has the command `ciri PROGRAM resume`.
+    program: str | None = None
 
     def apply(self, app: App) -> None:
         if self.yes and self.mode not in (None, "full"):
@@ -40,10 +43,15 @@ class Options:
             raise UsageError(f"--max-cost: {self.max_cost} is not an amount of US dollars.")
         app.configure(model=self.model, mode="full" if self.yes else self.mode, allow=self.allow, effort=self.effort)
 
-    def thread_id(self, app: App) -> str | None:
+    def thread_id(self, app: App, *, resuming: bool = False) -> str | None:
         """The thread to go on with, or None for a new one."""
         if self.thread == "":
             raise UsageError("The thread's id is empty.")
+        if self.latest and not self.thread and not resuming:  # A batch is no conversation to add to.
+            threads = map(app.threads.read, app.threads.ids())
+            if spoken := next((each.id for each in threads if not each.requests[0].program), None):
+                return spoken
+            raise UsageError("This project has no threads yet.")
         return app.threads.find(self.thread) if self.thread or self.latest else None
 
     def read_schema(self) -> dict[str, Any] | None:
@@ -87,6 +95,7 @@ _OUTPUT_OPTIONS = [
     click.option(
         "--schema", metavar="FILE", type=click.Path(path_type=Path), help="Answer in JSON that fits this JSON Schema."
     ),
+    click.option("--park", is_flag=True, help="Leave questions in `ciri inbox`, and do what needs no answer."),
 ]
 
 

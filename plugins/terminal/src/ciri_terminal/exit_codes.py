@@ -11,7 +11,7 @@ _WORST_FIRST = (INTERRUPTED, WRONG_USAGE, FAILED, LIMIT, UNAPPROVED, PARTLY_FAIL
 
 def of_result(result: Result) -> int:
     if result.status != "completed":
-        return {"stopped": INTERRUPTED, "limit": LIMIT}.get(result.status, FAILED)
+        return {"stopped": INTERRUPTED, "limit": LIMIT, "waiting": UNAPPROVED}.get(result.status, FAILED)
     if result.unapproved:
         return UNAPPROVED
     return PARTLY_FAILED if result.failed else COMPLETED

@@ -44,15 +44,14 @@ class OneShot:
             async def request(thread: Thread) -> Result:
                 await onboarding.offer_model(thread, self._front)
                 self._started = time.monotonic()
-                return await thread.run(
-                    text, agent=self._options.agent, attachments=attachments, check=self._options.check, **terms
-                )
+                given = {name: getattr(self._options, name) for name in ("agent", "check", "program")}
+                return await thread.run(text, attachments=attachments, **given, **terms)
 
             self._stopper.run(self._run(thread_id, request))
 
     def resume(self) -> NoReturn:
         with self._errors_as_results():
-            thread_id, terms = self._prepare()
+            thread_id, terms = self._prepare(resuming=True)
             if self._options.check:
                 raise UsageError("A resumed request keeps its own check. For another, ask again with --continue.")
             if self._options.agent:
@@ -70,16 +69,17 @@ class OneShot:
                 self._print_event(self._without_result("failed", self._app.redact(reason)))
             raise
 
-    def _prepare(self) -> tuple[str | None, dict[str, Any]]:
+    def _prepare(self, *, resuming: bool = False) -> tuple[str | None, dict[str, Any]]:
         """The thread's id, and the request's schema and limits."""
         options = self._options
         options.apply(self._app)
-        limits = {"token_budget": options.token_budget, "max_cost_usd": options.max_cost}
-        return options.thread_id(self._app), {"schema": options.read_schema(), **limits}
+        terms = {"token_budget": options.token_budget, "max_cost_usd": options.max_cost, "park": options.park}
+        return options.thread_id(self._app, resuming=resuming), {"schema": options.read_schema(), **terms}
 
     async def _run(self, thread_id: str | None, request: Callable[[Thread], Awaitable[Result]]) -> int:
         with self._choose_front():
-            user = None if self._keyboard is None else TerminalUser(self._front, lambda: thread.main)
+            attended = self._keyboard is not None and not self._options.park
+            user = TerminalUser(self._front, lambda: thread.main) if attended else None
             thread: Thread = Thread(self._app, thread_id, listener=self._listen, user=user)
             async with thread as self._thread:
                 result = await request(thread)
@@ -119,7 +119,8 @@ class OneShot:
         self._concluded = True
         lines = reports.closing(result, time.monotonic() - self._started)
         # At a limit, what there is so far is the answer, unless it was promised to fit a schema.
-        answered = result.status == "completed" or (result.status == "limit" and not self._options.schema)
+        so_far = result.status in ("limit", "waiting") and not self._options.schema
+        answered = result.status == "completed" or so_far or self._options.program
         if self._options.as_json:
             self._print_event(result)
         elif result.text and answered:
@@ -127,7 +128,8 @@ class OneShot:
         elif result.text and result.status != "stopped":
             lines.insert(0, result.text)
         if result.status != "completed" and result.thread:
-            lines.append(f"To go on with it: ciri resume {result.thread}")
+            words = filter(None, ["ciri", self._options.program, "resume", result.thread])
+            lines.append(f"To go on with it: {' '.join(words)}")
         self._plain.write("".join(f"{line}\n" for line in lines))
 
     def _print_event(self, event: Event) -> bool:

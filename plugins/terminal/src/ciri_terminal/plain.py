@@ -10,13 +10,18 @@ from ciri_core import Event, Notice, Progressed, Retrying, TaskChanged, ToolEnde
 from . import reports, tty
 from .asking import Ask
 
+_REMIND_SECONDS = 30
+
 
 class PlainFront:
     """Writes to a file descriptor, and takes answers from `keyboard`."""
 
     def __init__(self, output: int, keyboard: int | None, redact: Callable[[str], str]) -> None:
         self._output, self._keyboard, self._redact = output, keyboard, redact
-        self._tenths: dict[str, int] = {}
+        #: For each piece of slow work: the tenth of it that was last shown, and when.
+        self._progress: dict[str, tuple[int, float]] = {}
+        #: Running tasks that progress lines sum up.
+        self._summed_up: set[str] = set()
         #: Agents that share a pause get one line between them.
         self._retry_shown_until = 0.0
         #: While a question is open, lines wait here so that they do not bury it.
@@ -30,6 +35,12 @@ class PlainFront:
             case Retrying() if time.monotonic() >= self._retry_shown_until:
                 self._retry_shown_until = time.monotonic() + event.seconds
                 self.show(f"{who}retrying in {reports.seconds(event.seconds)}: {reports.line(event.reason)}")
+            case TaskChanged(standalone=True, status="queued" | "running"):
+                self._summed_up.add(event.task)
+            case TaskChanged(standalone=True) if event.status not in ("failed", "limit"):
+                self._summed_up.discard(event.task)
+            case ToolStarted() | ToolEnded() if event.task in self._summed_up:
+                pass
             case TaskChanged() if who and event.status != "queued":
                 name = reports.title(event.name, event.agent)
                 if event.status == "running":
@@ -43,9 +54,11 @@ class PlainFront:
                 self.show(f"{who}{reports.line(event.tool)} failed: {reports.line(event.text)}")
             case Progressed():
                 tenth = int(10 * event.done / event.total) if event.total else 0
-                if self._tenths.get(event.label) != tenth:
-                    self._tenths[event.label] = tenth
-                    self.show(who + reports.line(event.label) + (f" {tenth * 10}%" if event.total else ""))
+                shown, when = self._progress.get(event.label, (None, 0))
+                if shown != tenth or (event.detail and time.monotonic() - when > _REMIND_SECONDS):
+                    self._progress[event.label] = tenth, time.monotonic()
+                    share, detail = f" {tenth * 10}%" * bool(event.total), event.detail and f" · {event.detail}"
+                    self.show(who + reports.line(event.label) + share + detail)
 
     def show(self, text: str, style: str = "") -> None:
         if self._held is None:

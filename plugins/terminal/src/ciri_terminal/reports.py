@@ -9,7 +9,7 @@ from typing import Any
 from ciri_core import App, Message, Result, TaskRecord, Usage, excerpt, one_line, printable
 
 MAIN = "main"
-MARKS = {"queued": "○", "running": "●", "completed": "✓", "failed": "✗", "limit": "!", "stopped": "■"}
+MARKS = {"queued": "○", "running": "●", "waiting": "?", "completed": "✓", "failed": "✗", "limit": "!", "stopped": "■"}
 
 _VERBS = {"read_file": "read", "write_file": "write", "edit_file": "edit", "execute": "run"}
 # An argument that speaks for itself is shown without its name.

@@ -58,7 +58,7 @@ def _do(context: click.Context) -> click.Command:
 
 class _WithOptionsOfDo(click.Command):
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
-        borrowed = [option for option in _do(ctx).params if option.name not in ("prompt", "agent", "schema")]
+        borrowed = [option for option in _do(ctx).params if option.name not in ("prompt", "agent", "schema", "park")]
         help_option = super().get_params(ctx)[len(self.params) :]
         return [*self.params, *borrowed, *help_option]
 

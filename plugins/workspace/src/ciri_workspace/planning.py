@@ -35,7 +35,7 @@ async def follow_up_with_human(context: Context, queries: list[str]) -> str:
     answers = []
     for query in queries:
         answer = await context.ask(query)
-        if not context.thread.attended:
+        if not context.attended:
             raise ToolError("Nobody can be asked. Go on with what is safe to assume, and say what you assumed.")
         answers.append(f"Q: {query}\nA: {answer or '(no answer)'}")
     return "\n\n".join(answers)

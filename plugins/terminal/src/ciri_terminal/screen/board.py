@@ -207,7 +207,7 @@ class Board:
         (panel.parent.children if panel.parent else self._roots).remove(panel)
         if panel.parent:
             panel.parent.recent.append(panels.folded(end))
-        else:
+        elif not end.standalone or end.status in ("failed", "limit"):
             self.keep(panels.folded(end))
 
     def _follow_child(self, panel: Panel, event: Event) -> None:

@@ -62,7 +62,10 @@ def progress(event: Progressed, width: int) -> Text:
         return Text(f"{spinner()} {label}", "dim")
     share = min(max(event.done / event.total, 0), 1)
     filled = round(share * 20)
-    return Text.assemble(f"{label} {share:4.0%} ", ("━" * filled, "cyan"), ("─" * (20 - filled), "dim"))
+    bar = ("━" * filled, "cyan"), ("─" * (20 - filled), "dim")
+    if event.detail:  # It says more than the label does, so it gets the room.
+        return Text.assemble(*bar, f" {reports.line(event.detail)}")
+    return Text.assemble(f"{label} {share:4.0%} ", *bar)
 
 
 def preview(ask: Ask, width: int) -> list[Text]:

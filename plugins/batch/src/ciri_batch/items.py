@@ -1,0 +1,155 @@
+"""A batch's items, from a glob or from a table as people save it."""
+
+import csv
+import glob
+import io
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from ciri_core import UsageError, one_line
+
+from .templates import Item, plain, require_columns
+
+MOST_ITEMS, LARGEST_TABLE = 100_000, 100_000_000
+FILE = "file"
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949"]
+# A title or notes may stand above the header.
+_HEADER_WITHIN = 30
+_NOT_ITEMS = re.compile(r"(^|/)(node_modules|__pycache__|venv)/|(^|/)~\$[^/]*$")
+
+#: A table's rows, each with its line or row number.
+Rows = Iterable[tuple[int, Sequence[str]]]
+
+
+def files(pattern: str, folder: Path) -> list[Item]:
+    """In the order that people count in, without dependencies or Office's lock files unless the pattern has them."""
+    found = glob.iglob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
+    wanted = (name for name in found if _NOT_ITEMS.search(pattern) or not _NOT_ITEMS.search(name))
+    names = dict.fromkeys(islice((name for name in wanted if (folder / name).is_file()), MOST_ITEMS + 1))
+    ordered = sorted(names, key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(20), name))
+    # A command would take a name that starts with a hyphen for an option.
+    return _counted([{FILE: f"./{name}" if name.startswith("-") else name} for name in ordered], f"{pattern} matches")
+
+
+def table(data: bytes, name: str, wanted: Sequence[str], warn: Callable[[str], None]) -> list[Item]:
+    """`wanted` are the columns that it must have, by which its header is known."""
+    if len(data) > LARGEST_TABLE:
+        raise UsageError(f"{name} is over {LARGEST_TABLE // 10**6} MB. Split it.")
+    try:
+        if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+            from .workbooks import sheets
+
+            found = sheets(data)
+            chosen = max(found, key=lambda sheet: _header(found[sheet], wanted)[0])
+            if others := [sheet for sheet in found if sheet != chosen and found[sheet]]:
+                warn(f"The items are from the sheet {chosen} of {name}, and not from {', '.join(others)}.")
+            items = _from_rows(found[chosen], wanted)
+        elif re.match(r'\s*(\[\s*)?\{\s*"', text := _decoded(data, name, warn)):
+            items = _from_json(text, wanted)
+        else:
+            items = _from_rows(_split(text, wanted), wanted)
+        return _counted(list(islice(items, MOST_ITEMS + 1)), "it has")
+    except UsageError as error:
+        raise UsageError(f"{name}: {error}") from None
+
+
+def _counted(items: list[Item], what: str) -> list[Item]:
+    if not 0 < len(items) <= MOST_ITEMS:
+        raise UsageError(f"{what} over {MOST_ITEMS:,} items. Split them." if items else f"{what} no items.")
+    return items
+
+
+def _decoded(data: bytes, name: str, warn: Callable[[str], None]) -> str:
+    import chardet
+
+    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1, compat_names=False)
+    encoding = found["encoding"]
+    try:
+        text = data.decode(encoding or "utf-8")
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text:
+        raise UsageError("it is not CSV, TSV, JSON lines or a workbook. Save it as UTF-8 CSV.")
+    if not (encoding or "utf").startswith("utf"):
+        warn(f"{name} is not UTF-8, and is read as {encoding}.")
+    return re.sub(r"\r\n?", "\n", text).removesuffix("\x1a")
+
+
+def _from_json(text: str, wanted: Sequence[str]) -> Iterator[Item]:
+    """Objects one after another, or in one array."""
+    decoder, gap = json.JSONDecoder(), re.compile(r"[\s,\[\]\ufeff]*")
+    at = len(text) - len(text.lstrip(" \t\n["))
+    while at < len(text):
+        try:
+            item, end = decoder.raw_decode(text, at)
+            if not isinstance(item, dict):
+                raise UsageError("it is not a JSON object.")
+            require_columns(wanted, item)
+        except json.JSONDecodeError as error:
+            raise UsageError(f"line {error.lineno} is not JSON: {error.msg}") from None
+        except (UsageError, RecursionError) as error:
+            raise UsageError(f"line {text.count(chr(10), 0, at) + 1}: {error}") from None
+        yield item
+        at = match.end() if (match := gap.match(text, end)) else end
+
+
+def _split(text: str, wanted: Sequence[str]) -> Rows:
+    """By the delimiter that gives the best header."""
+
+    def rows(delimiter: str, strict: bool = False) -> Rows:
+        reader, line = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict), 1
+        try:
+            for cells in reader:
+                # Excel's way of keeping 007 from becoming 7.
+                yield line, [re.sub(r'^="([^"]*)"$', r"\1", cell.strip()) for cell in cells]
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise UsageError(f"line {line} has a quote that is not closed where its cell ends ({error}).") from None
+
+    csv.field_size_limit(LARGEST_TABLE)
+    return rows(max(",;\t|", key=lambda delimiter: _header(rows(delimiter), wanted)[0]), strict=True)
+
+
+def _header(rows: Rows, wanted: Sequence[str]) -> tuple[tuple[int, int], int, Sequence[str]]:
+    """The likeliest, with how good it is and its number: the first with the most wanted columns, then the widest."""
+    names = set(map(plain, wanted))
+    best: tuple[tuple[int, int], int, Sequence[str]] = ((0, 0), 0, ())
+    for number, cells in islice((row for row in rows if any(row[1])), _HEADER_WITHIN):
+        score = len(names.intersection(map(plain, cells))), sum(map(bool, cells))
+        # A later row that is merely wider is data, unless all above it are titles.
+        if score[0] > best[0][0] or (score > best[0] and best[0][1] < 2 and (score[0] or not best[0][0])):
+            best = score, number, cells
+    return best
+
+
+def _from_rows(rows: Rows, wanted: Sequence[str]) -> Iterator[Item]:
+    rows = list(islice((row for row in rows if any(row[1])), MOST_ITEMS + _HEADER_WITHIN + 1))
+    if not rows:
+        return
+    _, start, header = _header(rows, wanted)
+    require_columns(wanted, filter(None, header))
+    names = [plain(name) for name in header if name]
+    if twice := [name for name in wanted if names.count(plain(name)) > 1]:
+        raise UsageError(f"two columns are named {twice[0]}.")
+    body = [(number, cells) for number, cells in rows if number > start and cells != header]
+    used = {place for _, cells in body for place, cell in enumerate(cells) if cell}
+    kept = {place: name or f"column {place + 1}" for place, name in enumerate(header) if name or place in used}
+    columns = dict(zip(kept, distinct(kept.values()), strict=True))
+    for number, cells in body:
+        if extra := next(filter(None, cells[len(header) :]), None):
+            raise UsageError(f"line {number} has more cells than the header, such as {one_line(extra, 40)!r}.")
+        yield {name: cells[place] if place < len(cells) else "" for place, name in columns.items()}
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """A name that comes again gets a number."""
+    taken: dict[str, str] = {}
+    for name in names:
+        numbered, count = name, 1
+        while plain(numbered) in taken:
+            numbered = f"{name} ({(count := count + 1)})"
+        taken[plain(numbered)] = numbered
+    return list(taken.values())

@@ -1,0 +1,132 @@
+"""What `ciri batch run`, `resume` and `delete` do before the request starts."""
+
+import json
+import math
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ciri_core import App, CiriError, Result, Thread, Usage, UsageError
+
+from . import items as reading
+from .batches import Plan, find
+from .commands import PROGRAM, front_end
+from .results import digest_of, require_format
+from .running import Orders
+from .starting import handover
+from .templates import Item, placeholders
+
+
+def run(context: click.Context, /, *, prompt: str, first: int | None, **options: Any) -> None:
+    app: App = context.obj
+    own = ("each", "items", "out", "overwrite", "isolate", "item_max_cost", "jobs")
+    each, table, out, overwrite, isolate, item_max_cost, jobs = map(options.pop, own)
+    if not (options["agent"] or prompt.lstrip().startswith("@subagents:")):
+        options["agent"] = "general"
+    given = app.stash(handover)
+    with _errors_as_results(options["as_json"]):
+        given.orders = Orders(first)
+        given.plan = Plan(
+            prompt,
+            options["agent"],
+            _items(app, each, table, placeholders(prompt, options["check"]), out),
+            attaches=each is not None,
+            check=options["check"],
+            isolate=isolate,
+            item_max_cost=item_max_cost,
+            jobs=jobs,
+            cwd=app.folders.show(app.folders.cwd),
+            out=out,
+            from_user=True,
+            mode="full" if options["yes"] else options["mode"],
+            allow=options["allow"],
+        )
+        given.plan.require_safe_check()
+        if item_max_cost:
+            _require_price(app, item_max_cost, options)
+        if out is not None:
+            given.replaces = _replaced(out, table, overwrite)
+    context.invoke(front_end(context, "do"), prompt=prompt, program=PROGRAM, **options)
+
+
+def resume(
+    context: click.Context, /, *, named: str | None, retry_failed: bool, jobs: int, first: int, **options: Any
+) -> None:
+    app: App = context.obj
+    with _errors_as_results(options["as_json"]):
+        batch = find(app, named)
+        plan, last = batch.plan, app.threads.read(batch.thread).requests[-1]
+        # An agent's batch is a call of its request. Once that has ended, the batch needs a request of its own.
+        goes_on = batch.at >= last.started and (last.program or last.status != "completed")
+        if not goes_on and plan.cwd != app.folders.show(app.folders.cwd):
+            raise UsageError(f"Batch {batch.id} was run in {app.folders.root / plan.cwd}. Resume it from there.")
+    given = app.stash(handover)
+    given.orders, given.batch = Orders(first, retry_failed, jobs), batch.id
+    if not (options["mode"] or options["yes"]):
+        options["mode"] = plan.mode
+    options |= {"allow": [*plan.allow, *options["allow"]], "thread": batch.thread, "program": PROGRAM}
+    if goes_on:
+        context.invoke(front_end(context, "resume"), **options)
+    else:
+        context.invoke(front_end(context, "do"), prompt=f"Batch {batch.id} is resumed by the runtime.", **options)
+
+
+def delete(app: App, ids: Sequence[str]) -> None:
+    for batch in {batch.id: batch for batch in (find(app, start) for start in ids)}.values():
+        if batch.id != batch.thread:
+            raise UsageError(f"Batch {batch.id} is part of a conversation: ciri threads delete {batch.thread}")
+        app.threads.delete(batch.thread)
+        click.echo(f"Deleted batch {batch.id}.")
+
+
+def _items(app: App, each: str | None, table: str | None, wanted: Sequence[str], out: str | None) -> list[Item]:
+    if each is not None and table is None:
+        results = out and os.path.realpath(out)
+        return [item for item in reading.files(each, app.folders.cwd) if os.path.realpath(item["file"]) != results]
+    if table is None or each is not None:
+        raise UsageError("Give either --each GLOB or --items FILE.")
+    try:
+        with click.open_file(table, "rb") as file:
+            data = file.read(reading.LARGEST_TABLE + 1)
+    except OSError as error:
+        raise UsageError(f"--items: {table}: {error.strerror}") from None
+    return reading.table(data, "standard input" if table == "-" else table, wanted, app.warn)
+
+
+def _require_price(app: App, limit: float, options: dict[str, Any]) -> None:
+    if not math.isfinite(limit):
+        raise UsageError(f"--item-max-cost: {limit} is not an amount of US dollars.")
+    app.configure(model=options["model"])
+    agent = app.roster().find(options["agent"] or "")
+    if app.model_name and agent and not agent.model and not (model := Thread(app).model()).price:
+        raise UsageError(f"--item-max-cost cannot be kept, as no price is known for {model.name}.")
+
+
+def _replaced(out: str, table: str | None, overwrite: bool) -> str:
+    """The digest of the file that the results may replace, if there is one."""
+    require_format(out)
+    if not (path := Path(out).expanduser()).exists():
+        return ""
+    if not path.is_file() or (table and Path(table).exists() and path.samefile(table)):
+        raise UsageError(f"--out: {out} is {'the items themselves' if path.is_file() else 'not a file'}.")
+    asks = os.isatty(0) and os.isatty(2)
+    if not (overwrite or (asks and click.confirm(f"{out} exists. Replace it?", err=True))):
+        raise UsageError(f"{out} exists. Give another name or --overwrite, or go on with `ciri batch resume`.")
+    return digest_of(path.read_bytes())
+
+
+@contextmanager
+def _errors_as_results(as_json: bool) -> Iterator[None]:
+    """`--json` always ends with a result."""
+    try:
+        yield
+    except CiriError as error:
+        if as_json:
+            result = Result("main", "failed", str(error), "", "", [], [], [], Usage(), [])
+            print(json.dumps(result.to_json()), file=sys.stdout)
+        raise

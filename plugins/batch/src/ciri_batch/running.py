@@ -1,0 +1,196 @@
+"""The loop that gives out a batch's items, takes up answers, and keeps the results' file current."""
+
+import asyncio
+import time
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ciri_core import Assigned, Attachment, CiriError, Context, Event, Refusal, Subagent, Thread, Waiting
+
+from .batches import FAILED, Batch
+from .items import FILE
+from .questions import Asked, Inbox
+from .results import ResultsFile
+from .templates import fill, fill_command
+from .watching import Failures, Progress
+
+_TICK = 0.25
+# With `max_parallel` lifted.
+_MOST_JOBS = 256
+# The results are rewritten so seldom that it takes a twentieth of the time, however many there are.
+_SAVE_SECONDS, _SAVE_SHARE = 1, 20
+
+
+@dataclass(frozen=True)
+class ItemEnded(Event):
+    """An item has its row, or waits."""
+
+    type = "item"
+    row: dict[str, Any]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"type": self.type, **self.row}
+
+
+@dataclass(frozen=True)
+class Orders:
+    """What holds for one run of a batch."""
+
+    first: int | None = None
+    retry_failed: bool = False
+    jobs: int | None = None
+
+
+def runs(thread: Thread) -> list["Run"]:
+    return []
+
+
+class Run:
+    def __init__(self, context: Context, batch: Batch, agent: Subagent, orders: Orders) -> None:
+        self.context, self.batch, plan = context, batch, batch.plan
+        limits = filter(None, [agent.max_cost_usd, plan.item_max_cost])
+        self._agent = replace(agent, max_cost_usd=min(limits, default=None))
+        self._jobs = orders.jobs or plan.jobs or context.app.settings.subagent.max_parallel or _MOST_JOBS
+        self._inbox = context.thread.stash(Inbox)
+
+        done = ("completed", *(() if orders.retry_failed else FAILED))
+        to_do = [number for number in range(len(plan.items)) if batch.status(number) not in done]
+        begun, new = ([number for number in to_do if (number in batch.tasks) == has] for has in (True, False))
+        self._queue = deque([*begun, *new[: orders.first]])
+        self._running: set[asyncio.Task[None]] = set()
+        #: The questions of each item that waits, and the one that is at the terminal.
+        self._waiting: dict[int, list[Asked]] = {}
+        self._asking: tuple[Asked, asyncio.Task[Any]] | None = None
+        #: Why no more items are begun.
+        self._stop: BaseException | None = None
+        self._failures = Failures()
+        self.progress = Progress(batch, len(self._queue))
+        self.file = ResultsFile(context, batch, plan.out) if plan.out else None
+        self._next_save = self._next_look = 0.0
+        self._unsaved = False
+
+    async def work(self) -> None:
+        """Raises why it stopped, if it did not get through its items."""
+        self.context.thread.stash(runs).append(self)
+        self._inbox.refresh()
+        if self.file:
+            self.file.save()
+        try:
+            while self._begin_items() or (not self._stop and self._waiting and self.context.thread.attended):
+                await self._until_something_ends()
+                self._look_around()
+        finally:
+            self.context.thread.stash(runs).remove(self)
+            for task in [*self._running, *(self._asking[1:] if self._asking else ())]:
+                task.cancel()
+            self._show_progress(ended=True)
+            if self.file:
+                self.file.save(as_a_change=bool(self.context.call_id) and not self._stop and not self._waiting)
+        if self._stop:
+            raise self._stop
+        if waiting := len(self._waiting):
+            raise Waiting(f"{waiting:,} item{'s wait' if waiting > 1 else ' waits'} for an answer in `ciri inbox`")
+
+    def _begin_items(self) -> bool:
+        """Whether any are running."""
+        if self._waiting and not self._queue and not self._running:
+            self._take_up_answers()
+        while self._queue and len(self._running) < self._jobs and not self._stop:
+            self._running.add(asyncio.create_task(self._item(self._queue.popleft())))
+        return bool(self._running)
+
+    async def _until_something_ends(self) -> None:
+        if self._waiting and self.context.thread.attended and not self._asking:
+            asked = next(iter(self._waiting.values()))[0]
+            self._asking = asked, asyncio.create_task(self._inbox.put_to_user(asked))
+        work = {*self._running, *(self._asking[1:] if self._asking else ())}
+        ended, _ = await asyncio.wait(work, timeout=_TICK, return_when=asyncio.FIRST_COMPLETED)
+        self._running -= ended
+        for task in ended:
+            self._stop = self._stop or task.exception()
+        if self._asking and self._asking[1] in ended:
+            self._take_up_answers()
+
+    def _look_around(self) -> None:
+        if (now := time.monotonic()) < self._next_look:
+            return
+        self._show_progress()
+        if self._waiting:
+            self._take_up_answers()
+        self._next_look = time.monotonic() + max(_TICK, (time.monotonic() - now) * _SAVE_SHARE)
+        if self.file and self._unsaved and now >= self._next_save:
+            try:
+                self.file.save()
+            except CiriError as error:  # The journal has them all the same.
+                self.context.app.warn(f"For now, {error}")
+            self._unsaved = False
+            self._next_save = time.monotonic() + max(_SAVE_SECONDS, (time.monotonic() - now) * _SAVE_SHARE)
+
+    def _take_up_answers(self) -> None:
+        self._inbox.refresh()
+        answers = self._inbox.answers
+        for number in reversed([n for n, questions in self._waiting.items() if any(map(answers.to, questions))]):
+            del self._waiting[number]
+            self._queue.appendleft(number)
+        if self._asking and (self._asking[1].done() or answers.to(self._asking[0])):
+            self._asking[1].cancel()
+            self._asking = None
+
+    async def _item(self, number: int) -> None:
+        context, batch, plan = self.context, self.batch, self.batch.plan
+        item = plan.items[number]
+        job = Assigned(
+            batch.key(number),
+            fill(plan.prompt, item),
+            plan.schema,
+            check=plan.check and fill_command(plan.check, item),
+            park=plan.from_user or context.attended,
+            isolation="worktree" if plan.isolate else None,
+            name=plan.label(number),
+            standalone=True,
+            from_user=plan.from_user,
+        )
+        task = context.assign(self._agent, job)
+        if task not in batch.tasks.setdefault(number, []):
+            batch.tasks[number].append(task)
+        self.progress.note(number)
+        try:
+            with suppress(Waiting):
+                await context.wait_for(task)
+        finally:
+            self._unsaved = True
+            self.progress.note(number)
+        questions = self._inbox.waiting.pop(task.id, [])
+        if task.status == "waiting":
+            self._waiting[number] = questions
+        elif (reason := self._failures.note(task, item)) and self._queue:
+            self._stop = self._stop or CiriError(f"nearly every item fails, so the rest were not begun: {reason}")
+        context.thread.emit(ItemEnded(task.id, batch.row(number)))
+
+    def _show_progress(self, *, ended: bool = False) -> None:
+        done, total = self.progress.finished, len(self.batch.plan.items)
+        if not ended or self.context.call_id:  # A request's end clears its bar, and a tool's does not.
+            self.context.progress(f"batch {self.batch.id}", total if ended else done, total, str(self.progress))
+
+
+async def attach(context: Context) -> None:
+    """Gives an item what the prompt mentions, and its own file."""
+    for run in context.thread.stash(runs):
+        if (number := run.batch.number_of(context.task)) is None:
+            continue
+        plan = run.batch.plan
+        for attachment in run.context.assignment.attachments if plan.from_user else ():
+            context.attach(attachment)
+        if plan.attaches:
+            path = run.context.path(name := plan.items[number][FILE])
+            # A glob that happens to match a guarded file is no decision to send it.
+            meant = plan.from_user and path.resolve() not in context.off_limits("read")
+            try:
+                result = await context.call("read_file", {"file_path": str(path)}, approved=meant)
+            except Refusal as refusal:
+                raise CiriError(f"its file was not read: {refusal.reason}") from None
+            if result.failed:
+                raise CiriError(f"its file was not read: {result.text}")
+            context.attach(Attachment(name, result.text, result.images))
