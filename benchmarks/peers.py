@@ -13,6 +13,7 @@ PEERS = {
     "llm": ["llm==0.36"],
     "openai-agents": ["openai-agents==0.28.0"],
     "deepagents": ["deepagents==0.7.32", "langchain-openai==1.8.11"],
+    "inspect-ai": ["inspect-ai==0.3.298", "openai"],
 }
 
 # A process inherits its parent's peak memory, so a bare interpreter starts the command and reports on it.

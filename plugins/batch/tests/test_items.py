@@ -45,9 +45,10 @@ def workbook(*rows, **formats):
         'Suppliers,,\nCompany,,\n\n id , Company ,\n="007", "Müller, Söhne",\n\nid,Company,\n12,Café Noir ,\n',
         "\n".join(map(json.dumps, ITEMS)),
         json.dumps(ITEMS, indent=2),
+        f"```json\n// exported\n{json.dumps(ITEMS)}\n```\n",
         workbook(["Suppliers"], [], ["id", "Company"], [7, "Müller, Söhne"], [12.0, "Café Noir"], A4="000"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_table_as_people_save_it_gives_the_same_items(saved):
     assert read(saved) == ITEMS

@@ -11,13 +11,14 @@ from pathlib import Path
 
 from ciri_core import UsageError, one_line
 
-from .templates import Item, plain, require_columns
+from .templates import Item, plain, require_columns, value_of
 
 MOST_ITEMS, LARGEST_TABLE = 100_000, 100_000_000
 FILE = "file"
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949"]
 # A title or notes may stand above the header.
 _HEADER_WITHIN = 30
+_BETWEEN_OBJECTS = r"(?:[\s,\[\]\ufeff]|(?:#|//).*)*+"
 _NOT_ITEMS = re.compile(r"(^|/)(node_modules|__pycache__|venv)/|(^|/)~\$[^/]*$")
 
 #: A table's rows, each with its line or row number.
@@ -38,6 +39,7 @@ def table(data: bytes, name: str, wanted: Sequence[str], warn: Callable[[str], N
     """`wanted` are the columns that it must have, by which its header is known."""
     if len(data) > LARGEST_TABLE:
         raise UsageError(f"{name} is over {LARGEST_TABLE // 10**6} MB. Split it.")
+    items: Iterable[Item]
     try:
         if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
             from .workbooks import sheets
@@ -47,13 +49,17 @@ def table(data: bytes, name: str, wanted: Sequence[str], warn: Callable[[str], N
             if others := [sheet for sheet in found if sheet != chosen and found[sheet]]:
                 warn(f"The items are from the sheet {chosen} of {name}, and not from {', '.join(others)}.")
             items = _from_rows(found[chosen], wanted)
-        elif re.match(r'\s*(\[\s*)?\{\s*"', text := _decoded(data, name, warn)):
+        elif re.match(rf'{_BETWEEN_OBJECTS}\{{\s*"', text := _decoded(data, name, warn)):
             items = _from_json(text, wanted)
         else:
             items = _from_rows(_split(text, wanted), wanted)
-        return _counted(list(islice(items, MOST_ITEMS + 1)), "it has")
+        items = _counted(list(islice(items, MOST_ITEMS + 1)), "it has")
     except UsageError as error:
         raise UsageError(f"{name}: {error}") from None
+    for column in wanted:  # A total or a note below the table shows this way.
+        if empty := [number for number, item in enumerate(items, 1) if not value_of(item, column)]:
+            warn(f"{name}: {column} is empty in {len(empty):,} of the items, the first of which is number {empty[0]}.")
+    return items
 
 
 def _counted(items: list[Item], what: str) -> list[Item]:
@@ -75,14 +81,15 @@ def _decoded(data: bytes, name: str, warn: Callable[[str], None]) -> str:
         raise UsageError("it is not CSV, TSV, JSON lines or a workbook. Save it as UTF-8 CSV.")
     if not (encoding or "utf").startswith("utf"):
         warn(f"{name} is not UTF-8, and is read as {encoding}.")
-    return re.sub(r"\r\n?", "\n", text).removesuffix("\x1a")
+    text = re.sub(r"\r\n?", "\n", text).removesuffix("\x1a")
+    return re.sub(r"\A```\w*$|^```\s*\Z", "", text, flags=re.MULTILINE)  # As copied from a chat.
 
 
 def _from_json(text: str, wanted: Sequence[str]) -> Iterator[Item]:
     """Objects one after another, or in one array."""
-    decoder, gap = json.JSONDecoder(), re.compile(r"[\s,\[\]\ufeff]*")
-    at = len(text) - len(text.lstrip(" \t\n["))
-    while at < len(text):
+    decoder, gap = json.JSONDecoder(), re.compile(_BETWEEN_OBJECTS)
+    end = 0
+    while (at := match.end() if (match := gap.match(text, end)) else end) < len(text):
         try:
             item, end = decoder.raw_decode(text, at)
             if not isinstance(item, dict):
@@ -93,7 +100,6 @@ def _from_json(text: str, wanted: Sequence[str]) -> Iterator[Item]:
         except (UsageError, RecursionError) as error:
             raise UsageError(f"line {text.count(chr(10), 0, at) + 1}: {error}") from None
         yield item
-        at = match.end() if (match := gap.match(text, end)) else end
 
 
 def _split(text: str, wanted: Sequence[str]) -> Rows:

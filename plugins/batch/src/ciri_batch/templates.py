@@ -5,6 +5,7 @@ import re
 import shlex
 import unicodedata
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from ciri_core import UsageError, one_line
@@ -18,6 +19,7 @@ _SPELT = {'"': "${%s}", "'": "'\"${%s}\"'"}
 _EVALUATES = re.compile(r"\(\(|\[\[.*\s-(eq|ne|lt|le|gt|ge)\s|\b(eval|let|ssh)\s|\b(ba|da|z)?sh\s+-\w*c\b", re.DOTALL)
 
 
+@lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """A column's name, without what people do not see as a difference."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
