@@ -165,12 +165,14 @@ class Context(Stash):
         """
         return self._task.policy.off_limits(effect, [a.path.resolve() for a in self.invocation.granted if a.path])
 
-    async def permit(self, *actions: Action) -> None:
+    async def permit(self, *actions: Action, as_tool: str = "") -> None:
         """Gets permission for what could not be known before the call, such as where a redirect leads.
 
         Raises `Refusal` if it is refused. Outside a tool call, rules name the subagent in the tool's place.
+        With `as_tool`, the rules for that tool hold instead.
         """
-        await permit(Proposal.discovered(self.invocation, actions))
+        tool = self._task.catalog.tools.get(as_tool, self.invocation.tool)
+        await permit(Proposal.discovered(replace(self.invocation, tool=tool), actions))
 
     async def call(self, tool: Tool | str, arguments: Mapping[str, Any], *, approved: bool = False) -> ToolResult:
         """Runs a tool for the runtime's own sake, permitted and recorded like the agent's calls but unseen by it.

@@ -79,7 +79,7 @@ def _decoded(data: bytes, name: str, warn: Callable[[str], None]) -> str:
         text = "\0"
     if "\0" in text:
         raise UsageError("it is not CSV, TSV, JSON lines or a workbook. Save it as UTF-8 CSV.")
-    if not (encoding or "utf").startswith("utf"):
+    if not (data.isascii() or (encoding or "utf").startswith("utf")):
         warn(f"{name} is not UTF-8, and is read as {encoding}.")
     text = re.sub(r"\r\n?", "\n", text).removesuffix("\x1a")
     return re.sub(r"\A```\w*$|^```\s*\Z", "", text, flags=re.MULTILINE)  # As copied from a chat.

@@ -120,6 +120,7 @@ class Open:
     asked: Asked
     thread: str
     task: TaskRecord
+    #: When it was first asked.
     at: float
 
 
@@ -127,10 +128,11 @@ def open_questions(app: App) -> Iterator[Open]:
     """By thread, the latest first, and in the order of asking."""
     for thread in app.threads.ids(having=Asked):
         answers = Answers(app.threads.entries(thread, Answered))
-        latest = {each.entry.id: each for each in app.threads.entries(thread, Asked)}
+        asked = app.threads.entries(thread, Asked)
+        latest, first = {each.entry.id: each for each in asked}, {each.entry.id: each.at for each in reversed(asked)}
         if unanswered := [each for each in latest.values() if not answers.to(each.entry)]:
             tasks = {task.id: task for task in app.threads.read(thread).main.walk()}
             for each in unanswered:
                 # A task that has run again since has asked again, if it still wants to know.
                 if (task := tasks[each.task]).unfinished and each.at >= task.began:
-                    yield Open(each.entry, thread, task, each.at)
+                    yield Open(each.entry, thread, task, first[each.entry.id])

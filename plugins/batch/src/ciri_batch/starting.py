@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ciri_core import Action, App, CiriError, Context, Noted, Subagent, Tool, ToolError, one_line, schema_problem
+from ciri_core import Action, App, CiriError, Context, Noted, Subagent, ToolError, one_line, schema_problem
 
 from . import items
 from .batches import FAILED, Batch, Plan, Started, keep
@@ -103,7 +103,7 @@ async def _plan_of_agent(context: Context, given: dict[str, Any], each: str, tab
         found = items.files(each, workspace.cwd)
         paths = (context.path(item[items.FILE]).resolve() for item in found)
         if any(not workspace.readable(path) and path not in guarded for path in paths):
-            await _permit(context, "ls", Action("read", path=context.path(each.partition("*")[0]).resolve()))
+            await context.permit(Action("read", path=context.path(each.partition("*")[0]).resolve()), as_tool="ls")
     else:
         if (first_line := await context.call("read_file", {"file_path": table, "limit": 1})).failed:
             raise ToolError(first_line.text)
@@ -113,22 +113,10 @@ async def _plan_of_agent(context: Context, given: dict[str, Any], each: str, tab
     given["schema"] = given["schema"] or agent.output_schema
     plan = Plan(**given, items=found, attaches=bool(each), cwd=context.workspace.show(context.workspace.cwd))
     plan.require_safe_check()
-    await _permit(context, "task", Action("read", agent.name))
+    await context.permit(Action("read", agent.name), as_tool="task")
     preview = f"A batch of {len(found):,} items for {agent.name}, with its results in {given['out']}:\n\n{plan.prompt}"
-    await _permit(context, "write_file", Action("write", path=out, preview=preview))
+    await context.permit(Action("write", path=out, preview=preview), as_tool="write_file")
     return plan
-
-
-async def _permit(context: Context, name: str, action: Action) -> None:
-    """Under another tool's name, so that the rules for that tool hold."""
-
-    async def nothing(_: Context) -> str:
-        return ""
-
-    effects = [action.effect] if action.path else []
-    file_argument = "file_path" if action.effect == "write" else ""
-    tool = Tool(name, "", {"type": "object"}, nothing, effects, lambda _: [action], file_argument=file_argument)
-    await context.call(tool, {})
 
 
 def _report(context: Context, run: Run) -> None:
