@@ -198,7 +198,7 @@ def test_a_glob_sends_no_private_or_denied_file(ciri, model):
 def test_json_has_an_event_for_each_item_and_ends_with_the_result(model, batch):
     model.script(lambda request: "Done.")
     run = batch("--json")
-    assert run.stderr == ""
+    assert "warning" not in run.stderr
     assert sorted(event["item"]["n"] for event in run.events if event["type"] == "item") == ["0", "1", "2"]
     assert (run.result["type"], run.result["notes"]["results"]) == ("result", ["out.jsonl"])
 

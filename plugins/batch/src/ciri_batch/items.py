@@ -15,7 +15,9 @@ from .templates import Item, plain, require_columns, value_of
 
 MOST_ITEMS, LARGEST_TABLE = 100_000, 100_000_000
 FILE = "file"
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949"]
+_USUAL = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]
+# A few bytes cannot tell these from Windows-1252.
+_OTHERS, _LEAST_EVIDENCE = ["cp1250", "cp1251", "cp932", "gb18030", "cp949"], 8
 # A title or notes may stand above the header.
 _HEADER_WITHIN = 30
 _BETWEEN_OBJECTS = r"(?:[\s,\[\]\ufeff]|(?:#|//).*)*+"
@@ -71,8 +73,8 @@ def _counted(items: list[Item], what: str) -> list[Item]:
 def _decoded(data: bytes, name: str, warn: Callable[[str], None]) -> str:
     import chardet
 
-    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1, compat_names=False)
-    encoding = found["encoding"]
+    offered = _USUAL + _OTHERS * (len(data) - len(data.decode("ascii", "ignore")) >= _LEAST_EVIDENCE)
+    encoding = chardet.detect(data, include_encodings=offered, max_bytes=len(data) + 1, compat_names=False)["encoding"]
     try:
         text = data.decode(encoding or "utf-8")
     except UnicodeError:
