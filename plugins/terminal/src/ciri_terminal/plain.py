@@ -57,8 +57,9 @@ class PlainFront:
                 shown, when = self._progress.get(event.label, (None, 0))
                 if shown != tenth or (event.detail and time.monotonic() - when > _REMIND_SECONDS):
                     self._progress[event.label] = tenth, time.monotonic()
-                    share, detail = f" {tenth * 10}%" * bool(event.total), event.detail and f" · {event.detail}"
-                    self.show(who + reports.line(event.label) + share + detail)
+                    share = f" {tenth * 10}%" if event.total else ""
+                    label = reports.line(event.label)
+                    self.show(who + (f"{label}: {reports.line(event.detail)}" if event.detail else label + share))
 
     def show(self, text: str, style: str = "") -> None:
         if self._held is None:
