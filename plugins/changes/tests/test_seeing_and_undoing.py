@@ -220,6 +220,7 @@ def test_rewind_takes_back_the_conversation_and_the_files(ciri, model):
         model.script(run(f"touch {name}"), f"Made {name}.", when=f"make {name}")
     output = ciri("--yes", input="make first\nmake second\nmake third\n/rewind 2\n/diff\n").stdout
     assert "back to before: make second" in output and "b/first" in output
+    assert "no request to resume" in ciri("resume").stderr
     ciri("do", "--yes", "--continue", "make fourth")
     assert model.requests[-1].texts("user") == ["make first", "make fourth"]
     assert sorted(path.name for path in ciri.project.iterdir()) == [".ciri", "first", "fourth"]

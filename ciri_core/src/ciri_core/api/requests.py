@@ -69,7 +69,7 @@ class Requests:
     async def resume(self, terms: Mapping[str, Any]) -> Result:
         async with self._taking_turn() as main:
             request, record = main.conversation.assignment, main.record
-            if not request.key:
+            if not request.key or self._thread.requests[-1].rewound:
                 raise UsageError("There is no request to resume.")
             completed = record.status == "completed" and not any(child.unfinished for child in record.children)
             if terms["schema"] not in (None, request.schema) and (completed or request.direct):

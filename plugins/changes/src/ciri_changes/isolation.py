@@ -55,12 +55,12 @@ async def merge(context: Context) -> None:
             )
         return planned
 
-    def actions(_: Context) -> list[Action]:
+    def actions(_: Context, merge: str) -> list[Action]:
         first, *rest = (origin.root / name for name in changes)
         preview, note = str(plan()), f"This merges the work of {context.task_id} into {origin.root}."
         return [Action("write", path=first, preview=preview, note=note), *(Action("write", path=path) for path in rest)]
 
-    async def write(_: Context) -> str:
+    async def write(_: Context, merge: str) -> str:
         # Planned again with nothing awaited in between, as another child may have been merged first.
         (planned := plan()).apply(thread, context.task_id, origin)
         return f"Merged {len(planned.writes)} of {context.task_id}'s files."
@@ -70,7 +70,7 @@ async def merge(context: Context) -> None:
         # It has the file tool's name, so that the rules for writing are the rules for merging.
         tool = Tool("write_file", "", {"type": "object"}, write, {"write"}, actions, file_argument="file_path")
         try:
-            result = await context.call(tool, {})
+            result = await context.call(tool, {"merge": context.task_id})
         except Refusal as refusal:
             raise CiriError(f"its work was not merged: {refusal.reason}") from None
         if result.failed:
