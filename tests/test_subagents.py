@@ -2,7 +2,7 @@ import pytest
 
 from ciri_core.testing import ScriptedModel, call
 
-DELEGATION = {"task", "check_background", "message_task", "stop_task"}
+DELEGATION = {"task", "check_background", "message_task", "stop_task", "run_batch"}
 
 
 def task(agent, description):

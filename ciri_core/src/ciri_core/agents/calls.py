@@ -200,8 +200,9 @@ def _record_result(invocation: Invocation, call: ToolCall, result: ToolResult) -
     task = invocation.task
     text = task.journal.fit(result.text or "(no output)", task.model.context_tokens)
     message = Message("tool", f"Error: {text}" if result.failed else text, result.images, (), call.id, result.failed)
-    with task.journal.transaction():
+    with task.journal.transaction(urgent=False):
         task.note(Said(message))
         if invocation.delivers:
             task.note(MailRead(invocation.delivers))
+    task.journal.commit_soon()
     task.runtime.emit(ToolEnded(task.id, call.id, call.name, text, result.failed))

@@ -1,15 +1,16 @@
 """An open thread's journal: the one place where what happens is written down, and then believed."""
 
+import asyncio
 import json
 import secrets
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from ..config.secrets import Secrets
-from ..errors import describe
+from ..errors import CiriError, describe
 from ..files import write_atomically
 from ..text import excerpt
 from .entries import E, Ended, Entry, Recorded
@@ -88,8 +89,17 @@ class Journal:
         if urgent and not self._open_transactions:
             self._commit()
 
+    def commit_soon(self) -> None:
+        """Before this task waits for anything. Most often a model call comes first, and one commit serves both."""
+
+        def commit() -> None:
+            with suppress(CiriError):  # The next entry will report it.
+                self._commit()
+
+        asyncio.get_running_loop().call_soon(commit)
+
     def _commit(self) -> None:
-        if not self.records.requests:  # A thread is stored with its first request.
+        if not (self._waiting and self.records.requests):  # A thread is stored with its first request.
             return
         self._lock = self._lock or self._threads.lock(self._thread)
         rows, self._waiting = self._waiting, []

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 
@@ -43,7 +44,7 @@ class Message:
     #: Provider's fields that must be sent back with this message, such as reasoning. Plain JSON.
     extra: Mapping[str, Any] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def estimated_tokens(self) -> int:
         # Bytes, as a character of most other scripts takes far more of a token than a Latin letter does.
         text = "".join([self.text, *(call.name + call.arguments for call in self.calls)])
@@ -75,7 +76,7 @@ def to_json(value: Any) -> Any:
     return {
         name: [to_json(part) for part in item] if name in ("images", "calls") else item
         for name, item in vars(value).items()
-        if item
+        if item and name in value.__dataclass_fields__
     }
 
 

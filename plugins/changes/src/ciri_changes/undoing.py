@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ciri_core import CiriError, Noted, RequestRecord, Thread, Undid, Undone, Wrote
 
-from .versions import Version, is_reached_directly, merged, put, read, recalled
+from .versions import Version, is_reached_directly, kept, merged, put, read, recalled
 from .watching import recover
 
 
@@ -120,6 +120,8 @@ def _plan(thread: Thread, chosen: Selection, *, redo: bool) -> _Plan:
         else:
             if target and not target.matches(now):
                 plan.targets[name] = target
+                if path not in thread.app.folders.private:
+                    kept(thread, now)  # A redo needs it, and older threads do not have it.
     return plan
 
 

@@ -97,8 +97,8 @@ def wrote(
     show = (workspace if workspace.origin else thread.app.folders).show
     return Wrote(
         path=show(workspace.root / name),
-        before=_kept(thread, before),
-        after=_kept(thread, after),
+        before=kept(thread, before),
+        after=kept(thread, after),
         mode=before.mode if before else None,
         new_mode=after.mode if after else None,
         folders=[show(workspace.root / folder) for folder in folders],
@@ -119,13 +119,10 @@ def recalled(thread: Thread, digest: str, mode: int | None, path: Path) -> Versi
     with suppress(OSError):
         return Version((thread.backups / digest).read_bytes(), mode)
     now = read(path).content
-    if now is None or hashlib.sha256(now).hexdigest() != digest:
-        return None
-    _kept(thread, Version(now))  # An undo is about to replace it, and a redo needs it.
-    return Version(now, mode)
+    return Version(now, mode) if now is not None and hashlib.sha256(now).hexdigest() == digest else None
 
 
-def _kept(thread: Thread, version: Version | None) -> str:
+def kept(thread: Thread, version: Version | None) -> str:
     if not version or version.content is None:
         return "" if version else NOT_KEPT
     digest = hashlib.sha256(version.content).hexdigest()

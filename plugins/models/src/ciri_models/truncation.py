@@ -21,9 +21,11 @@ def check_all_was_read(call: Call, usage: Usage | None) -> None:
     if not usage:
         return
     prompt, read = call.prompt, usage.input_tokens
-    conversation = len(prompt.system) // 6 + sum(map(_least_in_message, prompt.messages))
     # A server that cuts the prompt stops at its window, give or take a few tokens.
     at_a_window = read >= _SMALLEST_WINDOW and (read + 4) % 2048 <= 8
+    if not at_a_window and read >= 0.8 * (len(prompt.system) // 6 + sum(m.estimated_tokens for m in prompt.messages)):
+        return  # It is plainly enough, with no need to count.
+    conversation = len(prompt.system) // 6 + sum(map(_least_in_message, prompt.messages))
     cut = at_a_window and read < 0.95 * (conversation + sum(map(_least_in_tool, prompt.tools)))
     # One that drops whole messages stops anywhere. The providers in the table do neither, but gateways before them
     # may not count what was cached. Not every template shows the tools.

@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from ciri_core import Context, Event, LimitReached, Message, TaskChanged, Thread, ToolCall, hookimpl
+from ciri_core import Context, LimitReached, Message, Thread, ToolCall, hookimpl
 
 __all__: list[str] = []
 
@@ -30,9 +30,13 @@ async def ciri_before_step(context: Context) -> None:
 
 
 @hookimpl
-def ciri_event(thread: Thread, event: Event) -> None:
-    if isinstance(event, TaskChanged):  # A task that is resumed or continued starts afresh.
-        thread.stash(_watches).pop(event.task, None)
+async def ciri_start(context: Context) -> None:
+    context.thread.stash(_watches).pop(context.task_id, None)  # A task that is resumed or continued starts afresh.
+
+
+@hookimpl
+async def ciri_finish(context: Context) -> None:
+    context.thread.stash(_watches).pop(context.task_id, None)
 
 
 class _Watch:

@@ -13,6 +13,8 @@ from .common import counted, existing_file, located, room
 from .decoding import NAMES, UTF8, encoding_of
 
 _CHUNK = 1 << 20
+# Handing a smaller file to a worker thread takes longer than finding its encoding.
+_QUICKLY_JUDGED = 1 << 16
 _LINES_A_PAGE = 2000
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
 _SECONDS_TO_DECODE = 60
@@ -21,7 +23,7 @@ _SECONDS_TO_DECODE = 60
 def _reads(context: Context, file_path: str, **_: object) -> list[Action]:
     path, workspace = located(context, file_path), context.workspace
     # Finding out that the project has no `.env` is not worth a question.
-    absent = workspace.is_project and workspace.readable(path.resolve().parent) and not os.path.lexists(path)
+    absent = not os.path.lexists(path) and workspace.is_project and workspace.readable(path.resolve().parent)
     return [Action("read", path=path, harmless=absent and path.resolve().is_relative_to(workspace.root))]
 
 
@@ -36,12 +38,13 @@ async def read_file(
     context.saw(located(context, file_path))
     path, first = existing_file(context, file_path), max(offset, 1)
     with path.open("rb") as file:
-        start = file.read(5)
-    if start == b"%PDF-":
+        start = file.read(_QUICKLY_JUDGED)
+    if start.startswith(b"%PDF-"):
         return await _decoded(context, "pdf", path, first, limit, max(column, 1), room(context))
     if path.suffix.lower() in _PICTURES:
         return await _decoded(context, "picture", path)
-    if not (encoding := await asyncio.to_thread(encoding_of, path)):
+    is_quick = len(start) < _QUICKLY_JUDGED
+    if not (encoding := encoding_of(path) if is_quick else await asyncio.to_thread(encoding_of, path)):
         return f"{file_path} is a binary file of {counted(path.stat().st_size, 'byte')}, not text."
     with path.open(encoding=encoding, errors="replace", newline="\n") as text:
         if text.read(1) != "\ufeff":
