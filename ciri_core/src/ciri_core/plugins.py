@@ -30,12 +30,19 @@ class PluginInfo:
     error: str = ""
 
 
+class _Manager(pluggy.PluginManager):
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> Any:
+        """pluggy looks slowly and carefully at every name, which only an object with properties needs."""
+        is_unmarked = isinstance(plugin, ModuleType) and not hasattr(vars(plugin).get(name), "ciri_impl")
+        return None if is_unmarked else super().parse_hookimpl_opts(plugin, name)
+
+
 class Plugins:
     def __init__(
         self, specs: ModuleType, disabled: Collection[str], extra: Mapping[str, object], warn: Callable[[str], None]
     ) -> None:
         self._specs, self._warn = specs, warn
-        self._manager = pluggy.PluginManager("ciri")
+        self._manager = _Manager("ciri")
         self._manager.add_hookspecs(specs)
 
         @cache
@@ -96,8 +103,9 @@ class Plugins:
         for implementation in self._implementations(hook):
             try:
                 result: Any = implementation.function(*[arguments[name] for name in implementation.argnames])
-                found += _checked(await result if inspect.isawaitable(result) else result, self._specs.RETURNS[hook])
-                arguments = {**arguments, passing: found[-1]} if passing and found else arguments
+                if (result := await result if hasattr(result, "__await__") else result) is not None:
+                    found += _checked(result, self._specs.RETURNS[hook])
+                    arguments = {**arguments, passing: found[-1]} if passing and found else arguments
             except CiriError:
                 raise
             except (Exception, SystemExit) as error:

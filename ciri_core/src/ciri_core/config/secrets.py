@@ -18,11 +18,11 @@ _PLACEHOLDER = re.compile(
     re.IGNORECASE,
 )
 # `host:8080?to=a@b` has no password.
-_USER_IN_URL = re.compile(r"(?<=://)([^\s/:@\"'\\\[^]*+)(?::(?!\d+[?#,;])([^\s/\"'\\]*))?(?=@[\w\[$%{])")
-_TOKEN_AS_USER = re.compile(r"(?=.{16}).*\d.*|(gh[pousr]_|github_pat_|glpat-).+")
-_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?:(?!-----(?:END|BEGIN)).){0,16000}+", re.DOTALL)
+_USER_IN_URL = r"(?<=://)([^\s/:@\"'\\\[^]*+)(?::(?!\d+[?#,;])([^\s/\"'\\]*))?(?=@[\w\[$%{])"
+_TOKEN_AS_USER = r"(?=.{16}).*\d.*|(gh[pousr]_|github_pat_|glpat-).+"
+_PRIVATE_KEY = r"(?s)-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?:(?!-----(?:END|BEGIN)).){0,16000}+"
 # A key's lines, however source code or a diff frames them, and its last, short one. One may have come in two pieces.
-_KEY_LINE = re.compile(
+_KEY_LINE = (
     r"(?<!\\)(?:\[secret]|[A-Za-z0-9+/]{40})[A-Za-z0-9+/=]*+"
     r"(?:(?P<gap>(?:\\[nr]|\d+[\t:]|[^A-Za-z0-9\[]){1,40}+)[A-Za-z0-9+/=]{4,39}+(?=(?:\\[nr]|\d+[\t:]|\W){0,40}+\Z))?"
 )
@@ -49,8 +49,8 @@ class Secrets:
             if secret in text:
                 text = re.sub(_pattern(secret, after), (after + HIDDEN).replace("\\", r"\\"), text)
         if "://" in text:
-            text = _USER_IN_URL.sub(_without_password, text)
-        return _PRIVATE_KEY.sub(_without_key, text) if "PRIVATE KEY" in text else text
+            text = re.sub(_USER_IN_URL, _without_password, text)
+        return re.sub(_PRIVATE_KEY, _without_key, text) if "PRIVATE KEY" in text else text
 
     def redact_json(self, value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
@@ -81,11 +81,11 @@ def _pattern(secret: str, after: str) -> str:
 
 def _without_password(match: re.Match[str]) -> str:
     user, password = match.groups()
-    if user.replace("_", "").replace("-", "").isalnum() and _TOKEN_AS_USER.fullmatch(user[:200]):
+    if user.replace("_", "").replace("-", "").isalnum() and re.fullmatch(_TOKEN_AS_USER, user[:200]):
         return HIDDEN
     is_shown = not password or password == user or _PLACEHOLDER.fullmatch(password)
     return match[0] if is_shown else f"{user}:{HIDDEN}"
 
 
 def _without_key(key: re.Match[str]) -> str:
-    return _KEY_LINE.sub(lambda line: HIDDEN + (line["gap"] + HIDDEN if line["gap"] else ""), key[0])
+    return re.sub(_KEY_LINE, lambda line: HIDDEN + (line["gap"] + HIDDEN if line["gap"] else ""), key[0])

@@ -20,7 +20,7 @@ class Entry:
     verbatim: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls, kind: str) -> None:
-        cls.kind = kind
+        cls.kind, cls.__doc__ = kind, cls.__doc__ or " "  # Or `dataclass` takes long to make up a docstring.
         dataclass(frozen=True, eq=False, repr=False)(cls)
 
     def to_json(self) -> dict[str, Any]:

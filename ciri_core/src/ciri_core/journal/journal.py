@@ -19,6 +19,7 @@ from .store import JournalError, Row
 from .threads import Threads
 
 _LONGEST_RESULT = 30_000
+_NUMBERS = (bool, int, float)
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -57,7 +58,8 @@ class Journal:
         if self.broken:
             raise self.broken
         data, at = entry.to_json(), time.time()
-        hidden = {key: item if key in entry.verbatim else self.secrets.redact_json(item) for key, item in data.items()}
+        texts = (key for key, item in data.items() if item and type(item) not in _NUMBERS and key not in entry.verbatim)
+        hidden = data | {key: self.secrets.redact_json(data[key]) for key in texts}
         self._waiting.append(Row(task, entry.kind, at, _encode(hidden)))
         if not self._open_transactions:
             self._commit()

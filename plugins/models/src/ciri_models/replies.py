@@ -10,7 +10,6 @@ from ciri_core import ContextFull, Message, ModelError, Reply, Usage
 from .catalog import is_listed
 from .dialect import Call
 from .thoughts import Thoughts, after_unopened_thought
-from .written_calls import written_calls
 
 # Providers' finish reasons, in lower case. A reply with any other is broken.
 WHOLE = {
@@ -122,8 +121,10 @@ class Assembly(ABC):
         call, unsure = self.call, not (self._thoughts.found or is_listed(self.target.facts))
         if unsure and (answer := after_unopened_thought(message.text)) is not None:
             message, call.dialect = replace(message, text=answer), call.dialect._replace(starts_in_thought=True)
-        if message.calls or message.cut:
+        if message.calls or message.cut or not any(sign in message.text for sign in "{<[("):
             return message
+        from .written_calls import written_calls
+
         text, calls = written_calls(message.text, call)
         return Message("assistant", text, calls=calls) if calls else message
 
