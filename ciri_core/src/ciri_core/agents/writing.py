@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..config.workspace import Workspace
 from ..errors import ToolError
-from ..files import staged, version_of, write_atomically
+from ..files import staged, version_of
 from ..journal.entries import Saw, Wrote
 from .task import Task
 
@@ -35,7 +35,8 @@ def write(task: Task, project: Workspace, path: Path, data: bytes | None, mode: 
     if before == data and mode is None:
         return
 
-    _back_up(task, before)
+    if before is not None:
+        task.journal.back_up(before)
     project = task.workspace if task.workspace.origin else project
     made = [project.show(folder) for folder in path.parents if not folder.exists()]
     old_mode = path.stat().st_mode & 0o7777 if version else None
@@ -47,15 +48,10 @@ def write(task: Task, project: Workspace, path: Path, data: bytes | None, mode: 
             )
     except OSError as error:
         raise ToolError(f"{name} could not be written: {error.strerror}") from None
-    if path not in task.workspace.private:  # A key is not copied just to make a redo possible.
-        _back_up(task, data)
+    if data is not None and path not in task.workspace.private:  # A key is not copied just to make a redo possible.
+        task.journal.back_up(data)
     if not stale:  # The agent has still not seen the other change, so it must not replace the file whole.
         note_read(task, path)
-
-
-def _back_up(task: Task, content: bytes | None) -> None:
-    if content is not None and not (backup := task.journal.backups / _digest(content)).exists():
-        write_atomically(backup, content, 0o600)
 
 
 def _digest_of_file(path: Path) -> str:

@@ -322,3 +322,7 @@ class Thread(Stash):
     def backups(self) -> Path:
         """Contents that may hold secrets, such as each `Wrote`'s, named by SHA-256. They go with the thread."""
         return self._journal.backups
+
+    def back_up(self, content: bytes) -> str:
+        """Puts it among the `backups`, and returns its name there."""
+        return self._journal.back_up(content)

@@ -41,6 +41,11 @@ class Workspace:
         return self._find_private(self) | self.origin.private if self.origin else self._find_private(self)
 
     @property
+    def origins(self) -> list["Workspace"]:
+        """The tree that it is a copy of, then the one which that is a copy of, and so on."""
+        return [self.origin, *self.origin.origins] if self.origin else []
+
+    @property
     def protected(self) -> list[Path]:
         """Places where writing counts as outside the project, but for `drafts` and `memory` in its harness."""
         return [*(self.root / name for name in _PROTECTED.split()), self.core]

@@ -1,6 +1,7 @@
 """An open thread's journal: the one place where what happens is written down, and then believed."""
 
 import asyncio
+import hashlib
 import json
 import secrets
 import time
@@ -122,6 +123,11 @@ class Journal:
         folder = self._threads.folder("results", self._thread)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
+
+    def back_up(self, content: bytes) -> str:
+        if not (backup := self.backups / hashlib.sha256(content).hexdigest()).exists():
+            write_atomically(backup, content, 0o600)
+        return backup.name
 
     def fit(self, text: str, context_tokens: int | None = None) -> str:
         """Cuts a result that would take over a quarter of the context to an excerpt, which says where the rest is."""

@@ -115,10 +115,8 @@ class Policy:
 
     def _roots(self, restricts: bool) -> Iterable[Path]:
         """In another workspace, a guard holds there, in each tree that it is a copy of, and in the project."""
-        roots, tree = [self._workspace.root], self._workspace.origin
-        while tree:
-            roots, tree = [*roots, tree.root], tree.origin
-        return dict.fromkeys([*roots, self._given.project] if restricts else roots[:1])
+        above = [*(tree.root for tree in self._workspace.origins), self._given.project] if restricts else []
+        return dict.fromkeys([self._workspace.root, *above])
 
     def _is_path_rule(self, rule: Rule, effect: Effect) -> bool:
         """Such a rule binds every tool's use of those files."""

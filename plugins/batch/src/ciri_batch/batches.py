@@ -1,6 +1,5 @@
 """A batch as it is stored: its plan, and its rows, which follow from the records of its thread's tasks."""
 
-import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ciri_core import App, CiriError, Entry, TaskRecord, Thread, Usage, UsageError, one_line, write_atomically
+from ciri_core import App, CiriError, Entry, TaskRecord, Thread, Usage, UsageError, one_line
 
 from .templates import Item, fill_command, placeholders, require_columns, value_of
 
@@ -129,6 +128,11 @@ class Batch:
     def rows(self) -> Iterator[dict[str, Any]]:
         return map(self.row, range(len(self.plan.items)))
 
+    def troubled(self) -> list[tuple[str, dict[str, Any]]]:
+        """The rows that have a reason, each with its item's label."""
+        rows = ((number, self.row(number)) for number in sorted(self.tasks))
+        return [(self.plan.label(number), row) for number, row in rows if row["reason"]]
+
 
 def item_of(task: TaskRecord) -> tuple[str, int]:
     """The id of its batch, if it is an item, and its place there."""
@@ -138,9 +142,7 @@ def item_of(task: TaskRecord) -> tuple[str, int]:
 
 def keep(thread: Thread, plan: Plan) -> str:
     """Returns the name that it is kept under."""
-    content = json.dumps({name: getattr(plan, name) for name in Plan.__dataclass_fields__}).encode()
-    write_atomically(thread.backups / (name := hashlib.sha256(content).hexdigest()), content, 0o600)
-    return name
+    return thread.back_up(json.dumps({name: getattr(plan, name) for name in Plan.__dataclass_fields__}).encode())
 
 
 def stored(app: App, start: str = "") -> Iterator[Batch]:

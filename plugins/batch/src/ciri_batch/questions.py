@@ -48,7 +48,6 @@ def answer_to(asked: Asked, choice: str, text: str = "") -> Answered:
 
 class Answers:
     def __init__(self, recorded: Sequence[Recorded[Answered]]) -> None:
-        self.count = len(recorded)
         # If two people answered at once, the first holds.
         self._by_id = {each.entry.id: each.entry for each in reversed(recorded)}
         self._always = {rule for answer in self._by_id.values() for rule in answer.rules}

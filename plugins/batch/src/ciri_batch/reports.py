@@ -24,11 +24,8 @@ def batch_details(app: App, named: str | None, as_json: bool) -> str:
     batch = find(app, named)
     if as_json:
         return json.dumps({**_summary(batch), "rows": list(batch.rows())})
-    rows = ((number, batch.row(number)) for number in sorted(batch.tasks))
     troubled = [
-        f"  {row['task']} {batch.plan.label(number)} · {row['status']} · {one_line(row['reason'], 200)}"
-        for number, row in rows
-        if row["reason"]
+        f"  {row['task']} {label} · {row['status']} · {one_line(row['reason'], 200)}" for label, row in batch.troubled()
     ]
     lines = [
         _line(batch),

@@ -132,16 +132,14 @@ def _report(context: Context, run: Run) -> None:
 
 def _told(run: Run) -> str:
     batch = run.batch
-    rows = (batch.row(number) for number in sorted(batch.tasks))
-    troubled = [(number, row) for number, row in zip(sorted(batch.tasks), rows, strict=True) if row["reason"]]
-    troubled.sort(key=lambda pair: pair[1]["status"] not in FAILED)
+    troubled = sorted(batch.troubled(), key=lambda pair: pair[1]["status"] not in FAILED)
     lines = [
         f"batch: {batch.id}",
         f"items: {run.progress.summary}",
         f"results: {run.file.name if run.file else 'none'}",
         *(
-            f"{row['task']} ({batch.plan.label(number)}) {row['status']}: {one_line(row['reason'], 300)}"
-            for number, row in troubled[:_FAILURES_TOLD]
+            f"{row['task']} ({label}) {row['status']}: {one_line(row['reason'], 300)}"
+            for label, row in troubled[:_FAILURES_TOLD]
         ),
     ]
     more = len(troubled) - _FAILURES_TOLD

@@ -122,9 +122,8 @@ def _trees_to_watch(context: Context, tool: Tool, actions: Sequence[Action]) -> 
     changing = [a for a in actions if a.effect in ("write", "execute") and not (a.harmless or a.implied)]
     if tool.file_argument or not changing:
         return []
-    own = project = context.workspace
-    while project.origin:
-        project = project.origin
+    own = context.workspace
+    project = [own, *own.origins][-1]
     # A toolkit's server runs in the project whoever calls it, and a command outside the sandbox can go there.
     goes_there = "__" in tool.name or any(str(project.root) in _shown(action) for action in changing)
     return [own] * (own.copy_for != context.task_id) + [project] * (goes_there and own is not project)

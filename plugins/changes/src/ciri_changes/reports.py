@@ -9,7 +9,7 @@ from .worktrees import Worktree
 
 
 def show_diff(thread: Thread, task_id: str | None) -> str:
-    if task_id and undoing.tasks_under(thread, task_id) and (worktree := Worktree(thread, task_id)).job:
+    if task_id and (worktree := Worktree(thread, thread.task(task_id).id)).job:
         return worktree.as_diff()
     chosen, parts = undoing.latest(thread, task_id), []
     for name, writes in sorted(chosen.by_file.items()) if chosen else ():
@@ -37,7 +37,7 @@ def apply(thread: Thread, task_id: str | None) -> str:
     thread.require_idle()
     if not task_id:
         raise UsageError("Name the task whose work to apply, such as t1.")
-    if undoing.tasks_under(thread, task_id) and not (worktree := Worktree(thread, task_id)).job:
+    if not (worktree := Worktree(thread, thread.task(task_id).id)).job:
         raise UsageError(f"{task_id} has no work that waits to be applied.")
     if (merge := worktree.merge_into(thread.workspace.root, worktree.changes()[0])).conflicts:
         raise CiriError(

@@ -34,14 +34,14 @@ class _Plan:
     not_kept: list[str] = field(default_factory=list)
 
 
-def tasks_under(thread: Thread, task_id: str) -> set[str]:
+def _tasks_under(thread: Thread, task_id: str) -> set[str]:
     return {each.id for each in thread.task(task_id).walk()}
 
 
 def latest(thread: Thread, task_id: str | None = None) -> Selection | None:
     """What still stands of the last request that changed something, or of a task with its descendants."""
     recover(thread)
-    tasks = tasks_under(thread, task_id) if task_id else None
+    tasks = _tasks_under(thread, task_id) if task_id else None
     for number, request in reversed(list(enumerate(thread.requests))):
         standing = [place for place in range(len(request.writes)) if place not in request.taken_back]
         places = [p for p in standing if not tasks or tasks & {request.writes[p].task, *request.writes[p].entry.or_by}]
@@ -93,7 +93,7 @@ def rewind(thread: Thread, number: int) -> list[Undone]:
 
 
 def _require_its_own(thread: Thread, chosen: Selection, task_id: str) -> None:
-    tasks = tasks_under(thread, task_id)
+    tasks = _tasks_under(thread, task_id)
     for write in (chosen.request.writes[place] for place in chosen.places):
         if others := sorted({write.task, *write.entry.or_by} - tasks):
             raise CiriError(

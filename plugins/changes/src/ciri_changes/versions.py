@@ -125,7 +125,4 @@ def recalled(thread: Thread, digest: str, mode: int | None, path: Path) -> Versi
 def kept(thread: Thread, version: Version | None) -> str:
     if not version or version.content is None:
         return "" if version else NOT_KEPT
-    digest = hashlib.sha256(version.content).hexdigest()
-    if not (thread.backups / digest).exists():
-        write_atomically(thread.backups / digest, version.content, 0o600)
-    return digest
+    return thread.back_up(version.content)

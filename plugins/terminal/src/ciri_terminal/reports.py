@@ -126,7 +126,7 @@ def closing(result: Result, length: float) -> list[str]:
     """How a request ended and what it changed, from the runtime's records and not the model's words."""
     # An outage or the request's budget stops every task with the request's own reason. That is no failure of theirs.
     failures = [task for task in result.tasks if task.status in ("failed", "limit") and task.reason != result.reason]
-    lines = [f"{_outcome(result, len(failures))} · {spent(length, result.usage)}"]
+    lines = [f"{_outcome(result)} · {spent(length, result.usage)}"]
     for task in failures[:_NAMED_FAILURES]:
         lines.append(f"{MARKS[task.status]} {task.id} {title(task.name, task.agent)}: {line(task.reason)}")
     if unnamed := len(failures[_NAMED_FAILURES:]):
@@ -142,8 +142,8 @@ def closing(result: Result, length: float) -> list[str]:
     return lines
 
 
-def _outcome(result: Result, failed: int) -> str:
-    total = len(result.tasks)
+def _outcome(result: Result) -> str:
+    failed, total = result.failed, len(result.tasks)
     failures = f"{failed} of {total} subagent{'s' * (total != 1)} failed or hit a limit"
     if result.status == "completed" and failed:
         return f"! completed, but {failures}"

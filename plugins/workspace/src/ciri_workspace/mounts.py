@@ -134,11 +134,9 @@ def show_only_project(mounts: Mounts, folders: Workspace, results: Sequence[Path
     for path in (*filter(folders.readable, folders.core.iterdir()), *results):
         if path.resolve() == path and path != folders.root:
             mounts.show(path)
-    origin = folders.origin
-    while origin:  # A copy borrows the original's dependencies and history.
+    for origin in folders.origins:  # A copy borrows the original's dependencies and history.
         for path in (origin.root, *_repository(origin.root)):
             mounts.show(path)
-        origin = origin.origin
 
     for path in _sockets():
         if mounts.visible(path):
