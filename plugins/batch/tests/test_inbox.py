@@ -100,6 +100,15 @@ def test_a_parked_request_does_all_that_needs_no_answer(ciri, model, inbox):
     assert (run.code, run.stdout, inbox()) == (0, "Q: Which year?\nA: The next\n", [])
 
 
+def test_a_secret_in_an_answer_does_not_reach_the_journal(ciri, model, inbox):
+    ciri.write(".env", "DB_PASSWORD=correct-horse-battery\n")
+    model.script(call("follow_up_with_human", queries=["Which login?"]), lambda request: request.last)
+    ciri("do", "--park", "go")
+    ciri("inbox", "answer", inbox()[0]["id"], "Use correct-horse-battery")
+    assert ciri("resume").stdout.endswith("A: Use [secret]\n")
+    assert not any(b"correct-horse" in file.read_bytes() for file in ciri.core.glob("journal.db*"))
+
+
 def test_a_new_request_drops_the_questions_of_the_last(ciri, model, inbox):
     model.script(writing), model.script("Fine.", when="never mind")
     ciri("do", "--park", "job-0")

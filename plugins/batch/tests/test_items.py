@@ -54,6 +54,12 @@ def test_a_table_as_people_save_it_gives_the_same_items(saved):
     assert read(saved) == ITEMS
 
 
+def test_no_row_is_left_out_in_silence():
+    assert read("word\ncat\nword\n", ["word"]) == [{"word": "cat"}, {"word": "word"}]
+    items.table(b"Suppliers\ncompany\na\n", "t", ["company"], (warnings := []).append)
+    assert warnings == ["Line 2 is the header, so what is above it is left out, from 'Suppliers'."]
+
+
 def test_a_workbooks_cells_are_read_as_a_person_would():
     saved = workbook(["company", "since", "share"], [True, datetime.date(2026, 1, 2), 0.07], C2="0%")
     assert read(saved) == [{"company": "TRUE", "since": "2026-01-02", "share": "7%"}]

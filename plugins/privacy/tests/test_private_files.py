@@ -275,3 +275,17 @@ def test_a_file_that_is_one_secret_is_private(ciri, do):
     reads = [call("read_file", file_path=n) for n in ("secrets/db_password.txt", "mails/reset_password.txt", "app.log")]
     secret, *others = do(reads, hidden=["Ringelblume"], code=4)
     assert "needs approval" in secret and others == ["1\tHello", "1\tconnecting with [secret]"]
+
+
+def test_passwords_in_an_applications_database_settings_are_hidden(ciri, model):
+    ciri.write("config/database.yml", "production:\n  username: shop\n  password: Sonnenblume7\n")
+    ciri.write("src/application-prod.properties", "spring.datasource.password=Gaensebluemchen9\nserver.port=8080\n")
+    model.script(call("grep", pattern="password|port|username"), lambda request: request.last)
+    found = ciri("do", "go").stdout
+    assert (found.count("[secret]"), "shop" in found, "8080" in found, "blume" in found) == (2, True, True, False)
+
+
+def test_trusting_a_project_keeps_its_keys_out_of_git(ciri):
+    ciri.write(".ciri/.env", "TOKEN=abcdef123456\n")
+    ciri("trust")
+    assert (ciri.project / ".ciri/.gitignore").read_text() == ".env\n"

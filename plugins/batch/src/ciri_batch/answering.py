@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from ciri_core import App, UsageError, one_line, printable
+from ciri_core import App, Thread, UsageError, one_line, printable
 
 from .batches import item_of
 from .questions import Open, answer_to, open_questions
@@ -28,12 +28,20 @@ def reply(app: App, ids: Sequence[str], choice: str, text: str = "") -> str:
     """All of them are answered, or none."""
     waiting = list(open_questions(app))
     chosen = {each.asked.id: each for id in ids for each in _named(waiting, id)}.values()
+    text = _without_secrets(app, text) if text else ""
     answers = [(each, answer_to(each.asked, choice, _checked(each, choice, text))) for each in chosen]
     for each, answer in answers:
         app.threads.record(each.thread, answer, each.task.id)
     verb = {"reject": "Rejected", "answer": "Answered"}.get(choice, "Approved")
     resumes = dict.fromkeys(_resume(each) for each in chosen)
     return f"{verb} {len(answers):,}. Unless it is still running, go on with: {'; '.join(resumes)}"
+
+
+def _without_secrets(app: App, text: str) -> str:
+    """Providers and plugins name the secrets as a request starts, and none does here."""
+    _ = app.providers
+    app.plugins.collect("ciri_request", thread=Thread(app))
+    return app.redact(text)
 
 
 def _checked(question: Open, choice: str, text: str) -> str:

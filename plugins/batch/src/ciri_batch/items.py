@@ -50,11 +50,11 @@ def table(data: bytes, name: str, wanted: Sequence[str], warn: Callable[[str], N
             chosen = max(found, key=lambda sheet: _header(found[sheet], wanted)[0])
             if others := [sheet for sheet in found if sheet != chosen and found[sheet]]:
                 warn(f"The items are from the sheet {chosen} of {name}, and not from {', '.join(others)}.")
-            items = _from_rows(found[chosen], wanted)
+            items = _from_rows(found[chosen], wanted, warn)
         elif re.match(rf'{_BETWEEN_OBJECTS}\{{\s*"', text := _decoded(data, name, warn)):
             items = _from_json(text, wanted)
         else:
-            items = _from_rows(_split(text, wanted), wanted)
+            items = _from_rows(_split(text, wanted), wanted, warn)
         items = _counted(list(islice(items, MOST_ITEMS + 1)), "it has")
     except UsageError as error:
         raise UsageError(f"{name}: {error}") from None
@@ -133,7 +133,7 @@ def _header(rows: Rows, wanted: Sequence[str]) -> tuple[tuple[int, int], int, Se
     return best
 
 
-def _from_rows(rows: Rows, wanted: Sequence[str]) -> Iterator[Item]:
+def _from_rows(rows: Rows, wanted: Sequence[str], warn: Callable[[str], None]) -> Iterator[Item]:
     rows = list(islice((row for row in rows if any(row[1])), MOST_ITEMS + _HEADER_WITHIN + 1))
     if not rows:
         return
@@ -142,7 +142,10 @@ def _from_rows(rows: Rows, wanted: Sequence[str]) -> Iterator[Item]:
     names = [plain(name) for name in header if name]
     if twice := [name for name in wanted if names.count(plain(name)) > 1]:
         raise UsageError(f"two columns are named {twice[0]}.")
-    body = [(number, cells) for number, cells in rows if number > start and cells != header]
+    # Joined exports repeat their header. In a single column, that word may as well be an item.
+    body = [(number, cells) for number, cells in rows if number > start and (cells != header or len(names) == 1)]
+    if above := [cells for number, cells in rows if number < start]:
+        warn(f"Line {start} is the header, so what is above it is left out, from {one_line(' '.join(above[0]), 60)!r}.")
     used = {place for _, cells in body for place, cell in enumerate(cells) if cell}
     kept = {place: name or f"column {place + 1}" for place, name in enumerate(header) if name or place in used}
     columns = dict(zip(kept, distinct(kept.values()), strict=True))

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ciri_core import Action, Context, PathSet, Thread, Tool, ToolResult, Workspace, hookimpl
+from ciri_core import Action, App, Context, PathSet, Thread, Tool, ToolResult, Workspace, hookimpl
 
 from .files import private_paths
-from .learning import Learner
+from .learning import Learner, keep_out_of_git
 from .marks import refuse_hidden_values
 
 __all__: list[str] = []
@@ -15,6 +15,13 @@ __all__: list[str] = []
 @hookimpl
 def ciri_private(workspace: Workspace) -> PathSet:
     return private_paths(workspace)
+
+
+@hookimpl
+def ciri_trust(app: App) -> None:
+    """`ciri trust` is often the first command after a `.env` is written, and a commit may come before any request."""
+    if (app.folders.project / ".env").is_file():
+        keep_out_of_git(app.folders.project)
 
 
 @hookimpl

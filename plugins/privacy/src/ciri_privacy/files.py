@@ -32,6 +32,7 @@ _PUBLIC_NAME = re.compile(
 _SETTINGS_NAME = re.compile(
     r"\.?mcp\.json|opencode\.jsonc?|settings\.local\.json|local\.settings\.json|sftp\.json|\.yarnrc\.yml"
     r"|wp-config\.php|(gradle|local|key|keystore)\.properties"
+    r"|database\.ya?ml|application(-\w+)?\.(ya?ml|properties)"
 )
 _ONE_SECRET = re.compile(r"\.?secrets/[\w-]*(password|passwd|secret|token|[_-]key)(\.txt)?", re.IGNORECASE)
 # What others wrote, and what is made again. Their sample keys are no secrets, and they are large.
