@@ -139,6 +139,15 @@ def test_one_budget_holds_for_a_sample_and_the_rest(ciri, model, batch, rows):
     assert (ciri("batch", "resume").code, len(model.requests)) == (0, 50)
 
 
+def test_a_long_outage_fails_no_item_and_a_resume_goes_on(ciri, model, batch, rows):
+    ciri.settings(retry_seconds=0.2)
+    model.script(lambda request: HttpError(503, "down") if number(request) else "Done.")
+    run = batch(count=20)
+    assert (run.code, set(rows("status")), "Traceback" in run.stderr) == (1, {"completed", "pending"}, False)
+    model.script(lambda request: "Done.")
+    assert (ciri("batch", "resume").code, rows("status")) == (0, ["completed"] * 20)
+
+
 def test_an_items_own_limit_ends_only_that_item(ciri, model, batch, rows):
     ciri.settings(model_info=PRICES)
     model.script(lambda request: Say(calls=[call("ls")], tokens=(30_000, 50)) if number(request) else "Done.")

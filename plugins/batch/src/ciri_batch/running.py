@@ -108,8 +108,8 @@ class Run:
         work = {*self._running, *(self._asking[1:] if self._asking else ())}
         ended, _ = await asyncio.wait(work, timeout=_TICK, return_when=asyncio.FIRST_COMPLETED)
         self._running -= ended
-        for task in ended:
-            self._stop = self._stop or task.exception()
+        for error in [task.exception() for task in ended]:  # asyncio prints any that is not asked for.
+            self._stop = self._stop or error
         if self._asking and self._asking[1] in ended:
             self._take_up_answers()
 
